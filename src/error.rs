@@ -1,0 +1,192 @@
+//! Every way in which twinfs can fail, and how each is put to a person.
+//!
+//! A message is one line. Text from a file or a file name passes through [`printable`] first, so
+//! it cannot forge a log line or steer a terminal.
+
+use std::fmt::{self, Write as _};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// Why a conversion or a mount failed. Its `Display` names the cause and, if known, the remedy.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(#[from] pub(crate) Fault);
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("cannot {action}: {cause}")]
+    Io { action: String, cause: Arc<io::Error> },
+    /// A command line or a mount point that cannot work. The text says what to do instead.
+    #[error("{0}")]
+    Usage(String),
+    #[error("{0}")]
+    Settings(String),
+    #[error("{0}")]
+    Text(Box<TextFault>),
+    #[error("the file is empty")]
+    Empty,
+    #[error("this is not a {expected} file: {found}")]
+    Misnamed { expected: &'static str, found: String },
+    #[error("the {format} file is truncated or damaged: {detail}")]
+    Damaged { format: &'static str, detail: String },
+    #[error("the file is encrypted, and twinfs has no keys; decrypt it first")]
+    Encrypted,
+    #[error("{what} is past the limit of {limit}")]
+    Limit { what: String, limit: String },
+    #[error("column \"{}\" {problem}", printable(column))]
+    Value { column: String, problem: String },
+    #[error("the source changed while it was being read; open the twin again")]
+    Changed,
+    #[error("a decoder crashed, most likely on a damaged file: {0}")]
+    Panic(String),
+    #[error("twinfs is shutting down")]
+    Stopped,
+    #[error("{}: {fault}", shown(path))]
+    In { path: PathBuf, fault: Box<Fault> },
+}
+
+impl Fault {
+    pub fn io(action: impl Into<String>, cause: impl Into<io::Error>) -> Self {
+        Self::Io { action: action.into(), cause: Arc::new(cause.into()) }
+    }
+
+    pub fn damaged(format: &'static str, detail: impl fmt::Display) -> Self {
+        Self::Damaged { format, detail: printable(&detail.to_string()) }
+    }
+
+    /// Says which file the fault is in.
+    pub fn at(self, path: &Path) -> Self {
+        match self {
+            Self::In { .. } => self,
+            _ => Self::In { path: path.to_owned(), fault: Box::new(self) },
+        }
+    }
+
+    /// The fault without the name of its file.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::In { fault, .. } => fault,
+            _ => self,
+        }
+    }
+
+    /// Whether another try could succeed with the same source bytes and settings.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.cause(), Self::Io { .. } | Self::Changed | Self::Stopped)
+    }
+
+    pub fn remedy(&self) -> Option<&Remedy> {
+        match self.cause() {
+            Self::Text(fault) => fault.remedy.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+/// Adds "cannot do this with that path" to an I/O error.
+pub(crate) trait IoContext<T> {
+    fn or_cannot(self, verb: &str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
+    fn or_cannot(self, verb: &str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Fault::io(format!("{verb} {}", shown(path)), cause))
+    }
+}
+
+/// A fault at a line of a CSV source.
+#[derive(Debug, Clone)]
+pub(crate) struct TextFault {
+    pub line: u64,
+    /// What was expected and what was found.
+    pub problem: String,
+    /// The line itself, already cut short and printable.
+    pub excerpt: String,
+    pub dialect: String,
+    pub remedy: Option<Remedy>,
+}
+
+impl fmt::Display for TextFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}.", self.line, self.problem)?;
+        write!(f, " The line: {} (read with {}).", self.excerpt, self.dialect)?;
+        match &self.remedy {
+            Some(remedy) => write!(f, " To {}, set {}", remedy.effect, remedy.setting),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A setting that would mend a fault.
+#[derive(Debug, Clone)]
+pub(crate) struct Remedy {
+    /// Completes "To ..., set".
+    pub effect: &'static str,
+    /// One line of TOML.
+    pub setting: String,
+}
+
+/// Escapes control characters, and the marks that reorder or break a line on screen.
+pub(crate) fn printable(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    out
+}
+
+/// Any bytes as printable text, with those that are not UTF-8 as `\xNN`.
+fn printable_bytes(bytes: &[u8]) -> String {
+    let mut out = String::new();
+    for chunk in bytes.utf8_chunks() {
+        out.push_str(&printable(chunk.valid()));
+        for byte in chunk.invalid() {
+            let _ = write!(out, "\\x{byte:02x}");
+        }
+    }
+    out
+}
+
+pub(crate) fn shown(path: &Path) -> String {
+    printable_bytes(path.as_os_str().as_encoded_bytes())
+}
+
+/// The start of a line or a cell, fit to be quoted in a message.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    const MOST: usize = 120;
+    if bytes.len() <= MOST {
+        return printable_bytes(bytes);
+    }
+    let is_start = |&at: &usize| bytes[at] & 0xc0 != 0x80;
+    let cut = (MOST - 3..=MOST).rev().find(is_start).unwrap_or(MOST);
+    printable_bytes(&bytes[..cut]) + "..."
+}
+
+/// "1 row", "2 rows".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_from_a_file_cannot_forge_a_line_or_steer_a_terminal() {
+        assert_eq!(excerpt(b"a\n\x1b[2Jb\xe8"), "a\\n\\u{1b}[2Jb\\xe8");
+        assert_eq!(printable("x\u{202e}y"), "x\\u{202e}y");
+    }
+
+    #[test]
+    fn a_long_line_is_cut_between_characters() {
+        let line = format!("x{}", "é".repeat(100));
+        assert_eq!(excerpt(line.as_bytes()), format!("x{}...", "é".repeat(59)));
+    }
+}

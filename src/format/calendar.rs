@@ -1,0 +1,68 @@
+//! Days since 1970 to and from dates of the proleptic Gregorian calendar.
+//!
+//! Years are counted from March, so that the leap day ends its year, and 400 of them make a cycle.
+
+const CYCLE_DAYS: i64 = 146_097;
+/// From 0000-03-01 to 1970-01-01.
+const DAYS_TO_1970: i64 = 719_468;
+
+/// `None` unless the date exists, in the years 1 to 9999.
+#[inline]
+pub(crate) fn days_of(year: u32, month: u32, day: u32) -> Option<i64> {
+    const LONGEST: [u32; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    const SINCE_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
+    let index = month.wrapping_sub(1) as usize;
+    if day.wrapping_sub(1) >= *LONGEST.get(index)? || year.wrapping_sub(1) >= 9999 {
+        return None;
+    }
+    if month << 8 | day == 2 << 8 | 29 {
+        let leap = year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 });
+        leap.then_some(())?;
+    }
+    let years = year - u32::from(month < 3);
+    let days = years * 365 + years / 4 - years / 100 + years / 400 + SINCE_MARCH[index] + day - 1;
+    Some(i64::from(days) - DAYS_TO_1970)
+}
+
+/// Year, month and day.
+#[inline]
+pub(crate) fn date_of(days: i64) -> (i64, u32, u32) {
+    let days = days + DAYS_TO_1970;
+    let (cycle, in_cycle) = (days.div_euclid(CYCLE_DAYS), days.rem_euclid(CYCLE_DAYS) as u32);
+    // In quarter days, centuries and years are all of one length.
+    let quarters = 4 * in_cycle + 3;
+    let (century, in_century) = (quarters / CYCLE_DAYS as u32, (quarters % CYCLE_DAYS as u32) | 3);
+    let (year, in_year) = (in_century / 1461, in_century % 1461 / 4);
+    // From March on, every five months have 153 days.
+    let fifths = 5 * in_year + 2;
+    let (month, day) = (fifths / 153, fifths % 153 / 5 + 1);
+    let next_year = u32::from(month >= 10);
+    let year = cycle * 400 + i64::from(century * 100 + year + next_year);
+    (year, month + 3 - 12 * next_year, day)
+}
+
+#[cfg(test)]
+mod tests {
+    use chrono::{Datelike, NaiveDate};
+
+    use super::*;
+
+    #[test]
+    fn agrees_with_chrono_on_every_day() {
+        let first = NaiveDate::from_ymd_opt(-401, 1, 1).unwrap();
+        for date in first.iter_days().take_while(|date| date.year() <= 10_001) {
+            let days = i64::from(date.num_days_from_ce()) - 719_163;
+            let (year, month, day) = (date.year(), date.month(), date.day());
+            assert_eq!(date_of(days), (year.into(), month, day));
+            let expected = (1..=9999).contains(&year).then_some(days);
+            assert_eq!(days_of(year as u32, month, day), expected);
+        }
+    }
+
+    #[test]
+    fn refuses_days_that_do_not_exist() {
+        for (year, month, day) in [(1900, 2, 29), (2023, 2, 29), (2024, 4, 31), (2024, 13, 1), (2024, 1, 0)] {
+            assert_eq!(days_of(year, month, day), None);
+        }
+    }
+}

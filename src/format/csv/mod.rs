@@ -1,0 +1,4 @@
+//! CSV, in both directions.
+
+pub(crate) mod read;
+pub(super) mod write;

@@ -1,0 +1,240 @@
+//! Parses one column of a block straight into typed values, and gathers its evidence on the way.
+
+use std::ops::Range;
+
+use super::split::{Block, undouble, unquote};
+use super::typing::cell::{Cell, Class, Classifier, Value};
+use super::typing::quick::{self, Quick};
+use super::typing::{Evidence, Place, Reading, marks};
+use crate::error::excerpt;
+use crate::format::column::{Column, LeafType, Physical, Values};
+use crate::format::simd::{Compare, Kernel, dispatch};
+use crate::settings::{ColumnType, NumberStyle};
+
+/// A block, and what its cells are read with.
+pub(super) struct Cells<'a> {
+    pub block: Block<'a>,
+    pub quote: Option<u8>,
+    pub classifier: &'a Classifier,
+    /// Whether the quick readers may be used.
+    pub is_usual: bool,
+    pub place_of_row: &'a dyn Fn(usize) -> Place,
+}
+
+pub(super) struct Builder {
+    reading: Reading,
+    pin: Option<ColumnType>,
+    /// Whether text is worth classifying.
+    observes_text: bool,
+    values: Values,
+    /// The rows that are null.
+    nulls: Vec<u32>,
+    pub evidence: Evidence,
+    /// Some cell has no value under the reading.
+    pub is_contradicted: bool,
+}
+
+impl Builder {
+    pub fn new(reading: Reading, pin: Option<ColumnType>, observes: bool) -> Self {
+        Self {
+            reading,
+            pin,
+            observes_text: observes && pin != Some(ColumnType::Text),
+            values: Values::default(),
+            nulls: Vec::new(),
+            evidence: Evidence::default(),
+            is_contradicted: false,
+        }
+    }
+
+    pub fn add(&mut self, cells: &Cells, column: usize) {
+        struct Add<'a>(&'a mut Builder, &'a Cells<'a>, usize);
+        impl Kernel for Add<'_> {
+            type Output = ();
+
+            #[inline(always)]
+            fn run(self, _: impl Compare) {
+                self.0.add_by_kind(self.1, self.2);
+            }
+        }
+        dispatch(Add(self, cells, column));
+    }
+
+    #[inline(always)]
+    fn add_by_kind(&mut self, cells: &Cells, column: usize) {
+        let is_quick = cells.is_usual && self.reading.style == NumberStyle::Point;
+        match self.reading.kind {
+            ColumnType::Text => self.add_text(cells, column),
+            ColumnType::Int if cells.is_usual => self.add_words(cells, column, Class::Number, quick::integer),
+            ColumnType::Double if is_quick => self.add_words(cells, column, Class::Number, quick::double),
+            ColumnType::Date if is_quick => self.add_words(cells, column, Class::Temporal, quick::date),
+            ColumnType::Timestamp | ColumnType::Instant if is_quick => {
+                self.add_words(cells, column, Class::Temporal, quick::timestamp)
+            }
+            ColumnType::Bool if is_quick => self.add_words(cells, column, Class::Bool, quick::boolean),
+            _ => (0..cells.block.rows()).for_each(|row| self.add_slowly(cells, row, column)),
+        }
+    }
+
+    /// Reads runs of cells with `read`. A cell that it declines, or that would leave a new mark and
+    /// so has to be remembered as a witness, takes the slow way.
+    #[inline(always)]
+    fn add_words(
+        &mut self,
+        cells: &Cells,
+        column: usize,
+        class: Class,
+        read: impl Fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>,
+    ) {
+        let (block, rows) = (cells.block, cells.block.rows());
+        let quote = cells.quote.map_or(u16::MAX, u16::from);
+        let (mut whole, mut places) = (0, 0);
+        let mut row = 0;
+        while row < rows {
+            let known = self.evidence.marks;
+            let mut words = std::mem::take(&mut self.values.words);
+            let before = words.len();
+            words.reserve(rows - row);
+            while row < rows {
+                let field = block.field(row, column);
+                if field.is_empty() {
+                    self.nulls.push((words.len() + self.nulls.len()) as u32);
+                } else {
+                    let quotes = usize::from(u16::from(block.text[field.start]) == quote);
+                    match read(block.text, field.start + quotes..field.end - quotes, known) {
+                        Some(quick) if quick.marks & !known == 0 => {
+                            words.push(quick.word);
+                            (whole, places) = (whole.max(quick.whole), places.max(quick.places));
+                        }
+                        _ => break,
+                    }
+                }
+                row += 1;
+            }
+            self.evidence.counts[class as usize] += (words.len() - before) as u64;
+            self.values.words = words;
+            if row < rows {
+                self.add_slowly(cells, row, column);
+                row += 1;
+            }
+        }
+        let Evidence { whole: most_whole, scale: [most_places, _], .. } = &mut self.evidence;
+        (*most_whole, *most_places) = ((*most_whole).max(whole as u8), (*most_places).max(places as u8));
+    }
+
+    fn push_null(&mut self) {
+        self.nulls.push((self.values.len() + self.nulls.len()) as u32);
+    }
+
+    fn observe<'a>(&mut self, cells: &Cells, row: usize, content: &'a [u8]) -> Cell<'a> {
+        let cell = cells.classifier.classify(content, self.pin);
+        self.evidence.observe(&cell, || ((cells.place_of_row)(row), excerpt(content)));
+        cell
+    }
+
+    #[inline(never)]
+    fn add_slowly(&mut self, cells: &Cells, row: usize, column: usize) {
+        let field = &cells.block.text[cells.block.field(row, column)];
+        if field.is_empty() {
+            return self.push_null();
+        }
+        let (content, _) = unquote(field, cells.quote);
+        let value = self.observe(cells, row, &content).value(self.reading);
+        self.is_contradicted |= value.is_none();
+        match (value, leaf_type(self.reading.kind).physical) {
+            (Some(Value::Word(word)), _) => self.values.words.push(word),
+            (Some(Value::Decimal(unscaled)), Physical::Fixed(width)) => {
+                self.values.push_decimal(unscaled, width)
+            }
+            _ => self.push_null(),
+        }
+    }
+
+    #[inline(always)]
+    fn add_text(&mut self, cells: &Cells, column: usize) {
+        let block = cells.block;
+        let has_null_values = cells.classifier.has_null_values();
+        let is_quick = cells.is_usual && !has_null_values;
+        let mut texts = 0;
+        for row in 0..block.rows() {
+            let field = block.field(row, column);
+            if field.is_empty() {
+                self.push_null();
+                continue;
+            }
+            let first = block.text[field.start];
+            let is_quoted = Some(first) == cells.quote;
+            let inner = field.start + usize::from(is_quoted)..field.end - usize::from(is_quoted);
+            if self.observes_text {
+                if is_quick
+                    && self.evidence.marks & marks::TEXT == marks::TEXT
+                    && quick::is_text(block.text, inner.clone())
+                {
+                    texts += 1;
+                } else {
+                    self.observe_text(cells, row, field);
+                }
+            }
+            let strings = &mut self.values.strings;
+            if has_null_values && !is_quoted && cells.classifier.is_listed_null(&block.text[inner.clone()]) {
+                self.push_null();
+            } else if is_quoted && block.has_doubled_quotes {
+                undouble(&block.text[inner], first, &mut strings.data);
+                strings.ends.push(strings.data.len());
+            } else {
+                strings.push_from(block.text, inner);
+            }
+        }
+        self.evidence.counts[Class::Text as usize] += texts;
+    }
+
+    #[inline(never)]
+    fn observe_text(&mut self, cells: &Cells, row: usize, field: Range<usize>) {
+        self.observe(cells, row, &unquote(&cells.block.text[field], cells.quote).0);
+    }
+
+    /// Whether the column has had anything but nulls since it was last cleared.
+    pub fn has_values(&self) -> bool {
+        self.values.len() > 0
+    }
+
+    /// Makes room for `factor` times what it holds.
+    pub fn reserve(&mut self, factor: f64) {
+        fn reserve<T>(items: &mut Vec<T>, factor: f64) {
+            items.reserve_exact((items.len() as f64 * factor) as usize);
+        }
+        reserve(&mut self.values.words, factor);
+        reserve(&mut self.values.strings.ends, factor);
+        reserve(&mut self.values.strings.data, factor);
+    }
+
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.nulls.clear();
+    }
+
+    pub fn take_column(&mut self) -> Column {
+        let values = std::mem::take(&mut self.values);
+        let mut def = Vec::new();
+        if !self.nulls.is_empty() {
+            def.resize(values.len() + self.nulls.len(), 1);
+            std::mem::take(&mut self.nulls).into_iter().for_each(|row| def[row as usize] = 0);
+        }
+        Column { def, rep: Vec::new(), values }
+    }
+}
+
+/// How a column of this type is stored.
+pub(super) fn leaf_type(kind: ColumnType) -> LeafType {
+    use crate::format::column::{Logical, Unit};
+    match kind {
+        ColumnType::Bool => LeafType::new(Physical::Bool, Logical::Plain),
+        ColumnType::Int => LeafType::new(Physical::Int64, Logical::Plain),
+        ColumnType::Double => LeafType::new(Physical::Double, Logical::Plain),
+        ColumnType::Decimal { precision, scale } => LeafType::decimal(precision, scale),
+        ColumnType::Date => LeafType::new(Physical::Int32, Logical::Date),
+        ColumnType::Timestamp => LeafType::timestamp(Unit::Micros, false),
+        ColumnType::Instant => LeafType::timestamp(Unit::Micros, true),
+        ColumnType::Text => LeafType::TEXT,
+    }
+}

@@ -1,0 +1,78 @@
+//! Types several sources as if they were one file, by merging their evidence.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::shape::Shape;
+use super::typing::{Evidence, Proofs, Reading, Verdict, decide};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::format::input::Input;
+use crate::settings::{ColumnType, Settings};
+
+/// The evidence of one whole source. It quotes none of its cells.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
+    pub(super) columns: Vec<(String, Option<ColumnType>, Evidence)>,
+    pub(super) proofs: Proofs,
+}
+
+pub(super) struct SharedColumn {
+    pub name: String,
+    pin: Option<ColumnType>,
+    pub evidence: Evidence,
+    pub reading: Reading,
+    /// It is pinned, and nothing proves how to read it.
+    is_open: bool,
+}
+
+/// The columns of a set of sources, in order of first appearance.
+#[derive(Default)]
+pub(crate) struct Folder {
+    pub(super) columns: Vec<SharedColumn>,
+    pub(super) proofs: Proofs,
+    by_name: HashMap<String, usize>,
+}
+
+impl Folder {
+    pub fn add(&mut self, survey: &Survey, settings: &Settings) {
+        self.proofs = self.proofs.and(survey.proofs);
+        for (name, pin, evidence) in &survey.columns {
+            let at = *self.by_name.entry(name.to_lowercase()).or_insert(self.columns.len());
+            if at == self.columns.len() {
+                self.columns.push(SharedColumn {
+                    name: name.clone(),
+                    pin: *pin,
+                    evidence: Evidence::default(),
+                    reading: Reading::TEXT,
+                    is_open: false,
+                });
+            }
+            self.columns[at].evidence.absorb(evidence);
+        }
+        for column in &mut self.columns {
+            let Verdict { reading, doubt } = decide(&column.evidence, self.proofs, column.pin, settings);
+            column.reading = Reading { kind: column.pin.unwrap_or(reading.kind), ..reading };
+            column.is_open = column.pin.is_some() && doubt.is_some();
+        }
+    }
+
+    /// Changes only when the twin of a member can.
+    pub fn schema(&self) -> Digest {
+        Digest::of(
+            &self
+                .columns
+                .iter()
+                .map(|column| (&column.name, column.reading, column.is_open))
+                .collect::<Vec<_>>(),
+        )
+    }
+}
+
+/// Equal for sources with the same header, whatever its letter case.
+pub(crate) fn heading(input: &Input, settings: &Settings) -> Result<Digest> {
+    let shape = Shape::of(input, settings, false)?;
+    let names = shape.names[..shape.named()].iter().map(|name| name.to_lowercase());
+    Ok(Digest::of(&names.collect::<Vec<_>>()))
+}

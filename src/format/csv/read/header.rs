@@ -1,0 +1,208 @@
+//! Tells titles, the header and data apart in the first rows of a file.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::split::plain::{self, Fields, Stop};
+use super::split::{Dialect, unquote};
+use super::typing::cell::{Class, Classifier};
+use crate::settings::ColumnType;
+
+const MOST_ROWS: usize = 300;
+/// How many rows below a header show what its columns hold.
+const ROWS_BELOW: usize = 20;
+
+/// The first rows of a file in one dialect, without the empty ones.
+pub(super) struct Sample {
+    pub dialect: Dialect,
+    fields: Fields,
+    pub rows: Vec<Row>,
+    /// What ended it, unless it has enough rows or all of them.
+    pub stop: Option<Stop>,
+}
+
+pub(super) struct Row {
+    pub bytes: Range<usize>,
+    first_field: usize,
+    pub fields: usize,
+    /// How many fields hold something, and how many there are up to the last of those.
+    filled: usize,
+    pub used: usize,
+    pub has_stray: bool,
+    pub is_tight: bool,
+    follows_blank: bool,
+}
+
+/// Where the table starts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Top {
+    /// The number of rows above it.
+    pub titles: usize,
+    pub first_row: FirstRow,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum FirstRow {
+    /// Text, as is all below it.
+    #[default]
+    LikelyNames,
+    /// It has text above a column of typed values.
+    Names,
+    /// Names, though some are numbers like those below them, as years can be.
+    NamesWithNumbers,
+    Data,
+}
+
+impl Sample {
+    pub fn new(text: &[u8], mut at: usize, is_last: bool, dialect: Dialect) -> Self {
+        let mut sample = Self { dialect, fields: Fields::default(), rows: Vec::new(), stop: None };
+        let mut follows_blank = false;
+        while at < text.len() && sample.rows.len() < MOST_ROWS {
+            let first_field = sample.fields.len();
+            let record = match plain::record(text, at, is_last, dialect, &mut sample.fields) {
+                Ok(record) => record,
+                Err(stop) => return Self { stop: Some(stop), ..sample },
+            };
+            let is_filled =
+                |&column: &usize| !sample.fields.get(first_field + column).trim_ascii().is_empty();
+            let last_filled = (0..record.fields).rfind(is_filled);
+            if let Some(last) = last_filled {
+                sample.rows.push(Row {
+                    bytes: at..record.next,
+                    first_field,
+                    fields: record.fields,
+                    filled: (0..=last).filter(is_filled).count(),
+                    used: last + 1,
+                    has_stray: record.stray.is_some(),
+                    is_tight: record.is_tight,
+                    follows_blank,
+                });
+            } else {
+                sample.fields.resize(first_field);
+            }
+            follows_blank = last_filled.is_none();
+            at = record.next;
+        }
+        sample
+    }
+
+    /// A cell's content, and whether it is quoted.
+    pub fn cell(&self, row: &Row, column: usize) -> (Cow<'_, [u8]>, bool) {
+        let field = if column < row.fields { self.fields.get(row.first_field + column) } else { &[] };
+        unquote(field, self.dialect.quote)
+    }
+
+    /// Codes of digits and amounts of money count as numbers here, since they are not names.
+    pub fn class(&self, row: &Row, column: usize, classifier: &Classifier) -> Option<Class> {
+        let (text, _) = self.cell(row, column);
+        match classifier.classify(&text, None).class()? {
+            Class::Text => classifier.classify(&text, Some(ColumnType::Double)).class(),
+            class => Some(class),
+        }
+    }
+
+    fn is_year(&self, row: &Row, column: usize) -> bool {
+        let (text, _) = self.cell(row, column);
+        matches!(text.trim_ascii(), [b'1', b'8' | b'9', tens, ones] | [b'2', b'0', tens, ones] if tens.is_ascii_digit() && ones.is_ascii_digit())
+    }
+
+    /// Judges row `at` by the rows below it.
+    fn judge(&self, at: usize, classifier: &Classifier) -> FirstRow {
+        let row = &self.rows[at];
+        let below = &self.rows[at + 1..self.rows.len().min(at + 1 + ROWS_BELOW)];
+        let (mut unlike, mut alike, mut years) = (0, 0, Vec::new());
+        for column in 0..row.used {
+            let Some(class) = self.class(row, column, classifier) else {
+                continue;
+            };
+            let classes: Vec<Class> =
+                below.iter().filter_map(|row| self.class(row, column, classifier)).collect();
+            let typed = classes.iter().filter(|&&class| class != Class::Text).count();
+            if class != Class::Text && (classes.is_empty() || classes.contains(&class)) {
+                alike += 1;
+                let years_below = below.iter().filter(|row| self.is_year(row, column)).count();
+                if self.is_year(row, column) && 2 * years_below < classes.len().max(1) {
+                    years.push(self.cell(row, column).0);
+                }
+            } else if typed > 0 && 2 * typed >= classes.len() {
+                unlike += 1;
+            }
+        }
+        let are_years =
+            years.len() == alike && (years.is_sorted_by(|a, b| a < b) || years.is_sorted_by(|a, b| a > b));
+        match (unlike, alike) {
+            (0, 0) => FirstRow::LikelyNames,
+            (_, 0) => FirstRow::Names,
+            (0, _) if !are_years || row.used == 1 => FirstRow::Data,
+            _ if are_years && alike > 1 => FirstRow::Names,
+            _ => FirstRow::NamesWithNumbers,
+        }
+    }
+
+    /// The commonest number of fields above one, and how many of them such rows use.
+    pub fn usual_width(&self) -> (usize, usize) {
+        let mut counts: HashMap<usize, (usize, usize)> = HashMap::new();
+        for (at, row) in self.rows.iter().enumerate().filter(|(_, row)| row.fields > 1) {
+            let count = counts.entry(row.fields).or_default();
+            *count = (count.0 + 1, at);
+        }
+        let width = counts.into_iter().max_by_key(|&(_, count)| count).map_or(1, |(width, _)| width);
+        let usual = self.rows.iter().filter(|row| row.fields == width);
+        (width, usual.map(|row| row.used).max().unwrap_or(1))
+    }
+
+    pub fn top(&self, may_have_titles: bool, classifier: &Classifier) -> Top {
+        let at = |titles: usize| Top { titles, first_row: self.judge(titles, classifier) };
+        if self.rows.is_empty() {
+            return Top::default();
+        }
+        let titles = may_have_titles.then(|| self.titles(classifier)).flatten();
+        at(titles.unwrap_or(0))
+    }
+
+    fn titles(&self, classifier: &Classifier) -> Option<usize> {
+        let (width, used) = self.usual_width();
+        let is_wide = |row: &Row| row.fields == width || row.used == used;
+        let is_sparse = |row: &Row| 2 * row.filled <= used;
+        let is_remark = |row: &Row| matches!(self.cell(row, 0), (text, false) if text.starts_with(b"#"));
+        let first_full =
+            self.rows.iter().position(|row| is_wide(row) && !is_sparse(row) && !is_remark(row))?;
+        let (above, table) = self.rows.split_at(first_full);
+        let (last_above, is_last_row) = (above.last().filter(|_| width > 1)?, table.len() == 1);
+
+        // A header with few names is one all the same, if typed values stand below them.
+        let names_columns = |&at: &usize| {
+            is_wide(&self.rows[at])
+                && matches!(self.judge(at, classifier), FirstRow::Names | FirstRow::NamesWithNumbers)
+        };
+        if names_columns(&first_full) {
+            return Some(first_full);
+        }
+        if is_remark(last_above) && is_wide(last_above) {
+            // A run of such lines is rather data whose first column starts with `#`.
+            return (above.len() < 3 || !above.iter().all(is_wide)).then_some(first_full - 1);
+        }
+        if names_columns(&(first_full - 1)) {
+            return Some(first_full - 1);
+        }
+        let is_set_apart = table[0].follows_blank && above.iter().all(|row| is_sparse(row) && !is_wide(row));
+        if is_set_apart || above.iter().all(is_remark) {
+            return Some(first_full);
+        }
+        // With text alone, only the form of the lines can tell.
+        let is_prose = table.iter().all(|row| !row.is_tight) && self.dialect.delimiter == Some(b',');
+        let is_title = |row: &Row| {
+            let is_padded = row.fields == width;
+            is_sparse(row)
+                && row.used == row.filled
+                && if is_padded {
+                    used > 2 || table[0].follows_blank
+                } else {
+                    !is_prose && table.iter().all(is_wide)
+                }
+        };
+        (!is_last_row && above.iter().all(is_title) && self.judge(first_full, classifier) != FirstRow::Data)
+            .then_some(first_full)
+    }
+}

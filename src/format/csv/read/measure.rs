@@ -1,0 +1,314 @@
+//! The one parallel pass over a CSV source.
+//!
+//! Chunk `n` holds the records that start between two fixed offsets. A worker guesses where its
+//! first record starts, and the guess is checked against where the chunk before it really ended.
+//! Chunks are encoded under the plan that seems right so far, and those whose plan a later row
+//! overturned are encoded again at the end.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::chunk::{Aim, Chunk, Flaw, Grammar, Reader};
+use super::folder::Survey;
+use super::notes::Scribe;
+use super::plan::{Decision, Findings, Plan};
+use super::shape::Shape;
+use super::split::plain::{self, Fields, Stop};
+use super::split::{Dialect, next_line};
+use super::typing::{Evidence, Place, Proofs};
+use super::{Recipe, report};
+use crate::error::{Fault, Result};
+use crate::format::layout::{self, Extent, Layout, Origin, Segment};
+use crate::format::parquet::write::RowGroup;
+use crate::format::{Conversion, Measure, names};
+use crate::pool::Task;
+use crate::settings::{Escape, Settings};
+
+const CHUNK: u64 = 16 << 20;
+/// The text that the first plan is guessed from.
+const TRIAL: u64 = 64 << 10;
+
+pub(crate) fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
+    let pass = Pass::best(conversion, measure, Aim::Measure)?;
+    let mut decision = pass.decide();
+    let mut report = report::report(&pass.reader, &pass.shape, &pass.findings, &decision)?;
+    report.notes.extend(pass.notes.iter().cloned().chain(decision.notes.drain(..)));
+    let plan = Arc::new(decision.plan);
+
+    let mut extents = vec![pass.preamble];
+    extents.extend(pass.parts.iter().map(|part| part.chunk.extent.clone()));
+    let mut parts: Vec<Part> = pass.parts.into_iter().filter(|part| part.chunk.rows > 0).collect();
+    let mut stale: Vec<&mut Part> =
+        parts.iter_mut().filter(|part| part.group.is_none() || part.plan != plan).collect();
+    let ranges: Vec<_> = stale.iter().map(|part| part.chunk.extent.range.clone()).collect();
+    let jobs = ranges.into_iter().map(|range| {
+        let (reader, plan, measure) = (pass.reader.clone(), plan.clone(), measure.clone());
+        move || Part::read(&reader, range, plan, Aim::Render, &measure)
+    });
+    let total = stale.len() as u64;
+    for ((part, again), done) in stale.iter_mut().zip(measure.lane.in_order(jobs)).zip(1..) {
+        let again = again?;
+        part.group =
+            Some(again.group.filter(|_| again.chunk.extent == part.chunk.extent).ok_or(Fault::Changed)?);
+        measure.observer.progress(done, total);
+    }
+    let groups = parts.into_iter().filter_map(|part| part.group).collect();
+    let recipe = Recipe { grammar: pass.reader.grammar.clone(), plan: Plan::clone(&plan) };
+    Ok((Layout::parquet(&plan.table, groups, layout::Recipe::FromCsv(recipe.into()), report), extents))
+}
+
+/// Reads a source for its evidence alone. It fails if the source's own twin must.
+pub(crate) fn survey(conversion: &Conversion, measure: &Measure) -> Result<Survey> {
+    let pass = Pass::best(conversion, measure, Aim::Survey)?;
+    report::check(&pass.reader, &pass.findings, &pass.decide(), false)?;
+    let columns = pass.findings.names(&pass.shape).into_iter().zip(&pass.findings.evidence).enumerate();
+    let columns = columns.map(|(field, (name, evidence))| {
+        (name, pass.reader.pin(field), Evidence { witnesses: Vec::new(), ..evidence.clone() })
+    });
+    Ok(Survey { columns: columns.collect(), proofs: Proofs::of(&pass.findings.evidence) })
+}
+
+/// A chunk that was read, and its row group if it was encoded.
+struct Part {
+    chunk: Chunk,
+    plan: Arc<Plan>,
+    group: Option<(Segment, RowGroup)>,
+}
+
+impl Part {
+    fn read(
+        reader: &Reader,
+        range: Range<u64>,
+        plan: Arc<Plan>,
+        aim: Aim,
+        measure: &Measure,
+    ) -> Result<Self> {
+        let mut chunk = reader.read(range, &plan, aim)?;
+        let group = chunk.encoded.take().map(|(bytes, group)| {
+            (Segment::row_group(&bytes, Origin::Text(chunk.extent.clone()), &*measure.observer), group)
+        });
+        Ok(Self { chunk, plan, group })
+    }
+}
+
+/// A whole source, read in one dialect.
+struct Pass<'a> {
+    measure: &'a Measure,
+    shape: Shape,
+    reader: Arc<Reader>,
+    preamble: Extent,
+    findings: Findings,
+    parts: Vec<Part>,
+    fatal: Option<(Flaw, Place)>,
+    notes: Vec<String>,
+}
+
+impl<'a> Pass<'a> {
+    /// Reads the source. If its quotes go wrong somewhere past the sample that the dialect was
+    /// detected from, another way of quoting that the whole file bears out takes its place.
+    fn best(conversion: &Conversion, measure: &'a Measure, aim: Aim) -> Result<Self> {
+        let mut pass = Self::run(conversion, &conversion.settings, measure, aim)?;
+        if let Some(place) = pass.first_trouble() {
+            let nearby = conversion.input.read(place.offset.saturating_sub(TRIAL)..place.offset + TRIAL)?;
+            for settings in other_quoting(&conversion.settings, pass.shape.dialect, &nearby) {
+                match Self::run(conversion, &settings, measure, aim) {
+                    Ok(other)
+                        if other.first_trouble().is_none() && other.short_rows() <= pass.short_rows() =>
+                    {
+                        pass = other;
+                        break;
+                    }
+                    Err(fault) if fault.is_transient() => return Err(fault),
+                    _ => {}
+                }
+            }
+        }
+        match pass.fatal {
+            Some((flaw, place)) => Err(Scribe::of(&pass.reader).flaw(flaw, place, pass.shape.names.len())),
+            None => Ok(pass),
+        }
+    }
+
+    fn first_trouble(&self) -> Option<Place> {
+        let mut tally = self.findings.tally.0.iter();
+        let stray = tally.find(|(flaw, ..)| *flaw == Flaw::StrayQuote).map(|&(_, place, _)| place);
+        let fatal = self.fatal.filter(|(flaw, _)| !matches!(flaw, Flaw::Encoding | Flaw::TooMuchPadding));
+        stray.or(fatal.map(|(_, place)| place))
+    }
+
+    fn short_rows(&self) -> u64 {
+        let short = self.findings.tally.0.iter().find(|(flaw, ..)| matches!(flaw, Flaw::Short { .. }));
+        short.map_or(0, |&(.., count)| count)
+    }
+
+    fn decide(&self) -> Decision {
+        Decision::new(&self.reader, &self.shape, &self.findings, self.measure.folder.as_deref())
+    }
+
+    /// `detecting` is the settings that the shape is found with.
+    fn run(conversion: &Conversion, detecting: &Settings, measure: &'a Measure, aim: Aim) -> Result<Self> {
+        let shape = Shape::of(&conversion.input, detecting, measure.is_growing)?;
+        let (types, mut notes) = (&conversion.settings.types, Vec::new());
+        let mut pins = vec![None; shape.names.len()];
+        let fields =
+            names::find("types", types.keys(), &names::unique(shape.names.iter().cloned()), &mut notes);
+        fields
+            .into_iter()
+            .zip(types.values())
+            .for_each(|(field, &kind)| field.into_iter().for_each(|at| pins[at] = Some(kind)));
+        if let Some(missing) = notes.first().filter(|_| conversion.settings.strict) {
+            return Err(Fault::Settings(missing.clone()));
+        }
+        let grammar = Grammar {
+            dialect: shape.dialect,
+            named: shape.named(),
+            pins,
+            end: shape.data.end,
+            is_growing: measure.is_growing,
+        };
+        let mut pass = Self {
+            measure,
+            reader: Arc::new(Reader::new(conversion, grammar)),
+            preamble: Extent::read(&conversion.input, 0..shape.data.start)?,
+            findings: Findings::new(&shape),
+            parts: Vec::new(),
+            fatal: None,
+            notes,
+            shape,
+        };
+        pass.read_chunks(aim)?;
+        Ok(pass)
+    }
+
+    fn first_plan(&self) -> Result<Plan> {
+        let start = self.shape.data.start;
+        let mut findings = Findings::new(&self.shape);
+        findings.add(&self.reader.read(start..start + TRIAL, &self.decide().plan, Aim::Survey)?);
+        Ok(Decision::new(&self.reader, &self.shape, &findings, self.measure.folder.as_deref()).plan)
+    }
+
+    fn read_chunks(&mut self, aim: Aim) -> Result<()> {
+        let data = self.shape.data.clone();
+        let mut plan = Arc::new(self.first_plan()?);
+        let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size);
+        let mut is_careful = self.shape.has_broken_lines;
+        let mut running: VecDeque<(u64, Task<Part>)> = VecDeque::new();
+        let mut next = data.start;
+        loop {
+            for cut in cuts.by_ref().take(self.measure.lane.window() - running.len()) {
+                let guess = (cut.start > data.start).then_some(is_careful);
+                running.push_back((cut.end, self.spawn(cut, guess, &plan, aim)));
+            }
+            let Some((limit, task)) = running.pop_front() else {
+                return Ok(());
+            };
+            // One record can be longer than a chunk.
+            if limit <= next {
+                continue;
+            }
+            let mut part = task.wait()?;
+            while part.chunk.extent.range.start != next || part.chunk.widest > part.plan.readings.len() {
+                if part.chunk.extent.range.start == next {
+                    self.findings.widen(part.chunk.widest);
+                    plan = Arc::new(self.decide().plan);
+                } else {
+                    is_careful = true;
+                }
+                part = self.spawn(next..limit, None, &plan, aim).wait()?;
+            }
+            self.fatal = part.chunk.fatal.map(|(flaw, place)| (flaw, place.after(self.findings.lines)));
+            self.findings.add(&part.chunk);
+            next = part.chunk.extent.range.end;
+            (part.chunk.evidence, part.chunk.is_used) = Default::default();
+            self.parts.push(part);
+            // A chunk ends early only at the unfinished last record of a growing source.
+            if self.fatal.is_some() || next < limit {
+                return Ok(());
+            }
+            self.measure.observer.progress(next, data.end);
+            plan = Some(self.decide().plan).filter(|newer| *newer != *plan).map_or(plan, Arc::new);
+        }
+    }
+
+    /// Reads a chunk on the pool. With `guess`, its start is looked for first, carefully or not.
+    fn spawn(&self, range: Range<u64>, guess: Option<bool>, plan: &Arc<Plan>, aim: Aim) -> Task<Part> {
+        let (reader, plan, measure) = (self.reader.clone(), plan.clone(), self.measure.clone());
+        self.measure.lane.spawn(move || {
+            let start =
+                guess.map_or(Ok(range.start), |is_careful| guess_start(&reader, range.start, is_careful))?;
+            Part::read(&reader, start..range.end, plan, aim, &measure)
+        })
+    }
+}
+
+/// The ranges in which the records of each chunk start. Chunks are larger for wide tables and far
+/// into a file, so that the footer stays small.
+fn cuts(data: Range<u64>, columns: usize, set: Option<u64>) -> impl Iterator<Item = Range<u64>> {
+    let usual = (columns as u64 * (32 << 10)).clamp(CHUNK, 4 * CHUNK);
+    let cut_at = move |start: u64| {
+        let growth = [8_u64 << 30, 64 << 30].iter().filter(|&&far| start >= far).count();
+        (start < data.end).then(|| start..data.end.min(start + set.unwrap_or(usual.max(CHUNK << growth))))
+    };
+    std::iter::successors(cut_at(data.start), move |cut| cut_at(cut.end))
+}
+
+/// Guesses where the first record at or after `from` starts. Careless, it takes the next line.
+/// Careful, it takes the first line from which several whole rows follow.
+fn guess_start(reader: &Reader, from: u64, is_careful: bool) -> Result<u64> {
+    let Grammar { dialect, named, pins, end, .. } = &reader.grammar;
+    let mut len = TRIAL;
+    loop {
+        let text = reader.input.read(from - 1..(from + len).min(*end))?;
+        let is_last = from + len >= *end;
+        let mut lines = std::iter::successors(next_line(&text, 0), |&line| next_line(&text, line)).peekable();
+        let Some(&first) = lines.peek() else {
+            if is_last || len > CHUNK {
+                return Ok(*end);
+            }
+            len *= 8;
+            continue;
+        };
+        let starts_rows = |&line: &usize| {
+            let (mut at, mut fields) = (line, Fields::default());
+            for _ in 0..4 {
+                match plain::record(&text, at, is_last, *dialect, &mut fields) {
+                    Ok(record)
+                        if record.stray.is_none() && (*named..=pins.len() + 1).contains(&record.fields) =>
+                    {
+                        at = record.next
+                    }
+                    Err(Stop::Unfinished { .. }) if at > line => break,
+                    _ => return at == text.len(),
+                }
+            }
+            // The end of a quoted field, read from inside it, is a bare field with a quote.
+            let has_inner_quote = |field: &[u8]| {
+                dialect.quote.is_some_and(|quote| field.first() != Some(&quote) && field.contains(&quote))
+            };
+            !(0..fields.len()).any(|at| has_inner_quote(fields.get(at)))
+        };
+        let line = is_careful.then(|| lines.take(200).find(starts_rows)).flatten();
+        return Ok(from - 1 + line.unwrap_or(first) as u64);
+    }
+}
+
+/// Settings that force each other way of quoting for which the text near a flaw gives a reason.
+fn other_quoting(settings: &Settings, dialect: Dialect, nearby: &[u8]) -> Vec<Settings> {
+    let holds = |bytes: &[u8]| memchr::memmem::find(nearby, bytes).is_some();
+    let with = |quote, escape| Settings { quote: Some(quote), escape: Some(escape), ..settings.clone() };
+    let mut others = Vec::new();
+    if settings.escape.is_none() && dialect.quote.is_some_and(|quote| holds(&[b'\\', quote])) {
+        let other = if dialect.escape == Escape::Doubled { Escape::Backslash } else { Escape::Doubled };
+        others.push(with(dialect.quote, other));
+    }
+    let opens_single =
+        [dialect.delimiter.unwrap_or(b'\n'), b'\n'].iter().any(|&before| holds(&[before, b'\'']));
+    match dialect.quote {
+        _ if settings.quote.is_some() => {}
+        Some(b'\'') => others.push(with(Some(b'"'), dialect.escape)),
+        _ if opens_single && !holds(b"\"") => others.push(with(Some(b'\''), dialect.escape)),
+        _ => {}
+    }
+    others
+}

@@ -1,0 +1,144 @@
+//! The plan: how each field is read, and which columns the twin has.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::builder::{Builder, leaf_type};
+use super::chunk::{Chunk, Reader, Tally};
+use super::folder::Folder;
+use super::shape::Shape;
+use super::typing::{Evidence, Proofs, Reading, Verdict, decide};
+use crate::error::Result;
+use crate::format::column::{Column, LeafType, Node, NodeKind, Physical, Repetition, Values};
+use crate::format::names;
+use crate::format::parquet::write::{RowGroup, Table};
+use crate::settings::{ColumnType, Profile};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Plan {
+    /// One for each field of a row.
+    pub readings: Vec<Reading>,
+    /// For each column of the twin, its type and its field. With no field, it is all nulls.
+    pub columns: Vec<(ColumnType, Option<usize>)>,
+    pub table: Table,
+}
+
+impl Plan {
+    pub fn encode(&self, rows: u64, builders: &mut [Builder]) -> Result<(Vec<u8>, RowGroup)> {
+        let columns = self.columns.iter().zip(&self.table.schema).map(|(&(_, field), node)| {
+            let Some(field) = field else {
+                return Column { def: vec![0; rows as usize], ..Column::default() };
+            };
+            let mut column = builders[field].take_column();
+            if node.flat_type().is_some_and(|leaf| leaf.physical == Physical::Int96) {
+                let Values { words, .. } = std::mem::take(&mut column.values);
+                words
+                    .into_iter()
+                    .for_each(|micros| column.values.push_int96(i128::from(micros as i64) * 1000));
+            }
+            column
+        });
+        self.table.encode(rows, columns)
+    }
+}
+
+/// All that the chunks read so far have shown.
+pub(super) struct Findings {
+    pub evidence: Vec<Evidence>,
+    is_used: Vec<bool>,
+    pub tally: Tally,
+    /// The lines before the next chunk.
+    pub lines: u64,
+}
+
+impl Findings {
+    pub fn new(shape: &Shape) -> Self {
+        let mut findings = Self {
+            evidence: Vec::new(),
+            is_used: Vec::new(),
+            tally: Tally::default(),
+            lines: shape.lines_before_data,
+        };
+        findings.widen(shape.names.len());
+        findings
+    }
+
+    pub fn widen(&mut self, fields: usize) {
+        let fields = fields.max(self.evidence.len());
+        self.evidence.resize_with(fields, Evidence::default);
+        self.is_used.resize(fields, false);
+    }
+
+    pub fn add(&mut self, chunk: &Chunk) {
+        self.evidence.iter_mut().zip(&chunk.evidence).for_each(|(all, later)| all.merge(later, self.lines));
+        self.is_used.iter_mut().zip(&chunk.is_used).for_each(|(all, later)| *all |= later);
+        for &(flaw, place, count) in &chunk.tally.0 {
+            self.tally.add(flaw, count, || place.after(self.lines));
+        }
+        self.lines += chunk.lines;
+    }
+
+    /// The names of the fields, without the last ones that have neither a name nor a value.
+    pub fn names(&self, shape: &Shape) -> Vec<String> {
+        let given = |field: usize| shape.names.get(field).cloned().unwrap_or_default();
+        let last = (0..self.is_used.len()).rfind(|&field| self.is_used[field] || !given(field).is_empty());
+        names::unique((0..=last.unwrap_or(0)).map(given))
+    }
+}
+
+/// A plan, with what led to it.
+pub(super) struct Decision {
+    pub plan: Plan,
+    /// For each field that is kept: its name, and what it would be if the file stood alone.
+    pub alone: Vec<(String, Verdict)>,
+    pub proofs: Proofs,
+    pub notes: Vec<String>,
+}
+
+impl Decision {
+    pub fn new(reader: &Reader, shape: &Shape, findings: &Findings, folder: Option<&Folder>) -> Self {
+        let settings = &*reader.settings;
+        let proofs = Proofs::of(&findings.evidence);
+        let siblings = folder.map_or(&[][..], |folder| &folder.columns);
+        let shared_proofs = folder.map_or(proofs, |folder| proofs.and(folder.proofs));
+        let place_of: HashMap<String, usize> =
+            siblings.iter().map(|column| column.name.to_lowercase()).zip(0..).collect();
+        let mut names: Vec<String> = siblings.iter().map(|column| column.name.clone()).collect();
+        let mut columns: Vec<_> = siblings.iter().map(|column| (column.reading.kind, None)).collect();
+        let mut readings = vec![Reading::TEXT; findings.evidence.len()];
+        let mut alone = Vec::new();
+        for (field, name) in findings.names(shape).into_iter().enumerate() {
+            let (own, pin) = (&findings.evidence[field], reader.pin(field));
+            // A pinned column takes proofs from its siblings, but not their faults.
+            let verdict = decide(own, if pin.is_some() { shared_proofs } else { proofs }, pin, settings);
+            let sibling = place_of.get(&name.to_lowercase()).copied();
+            readings[field] = match sibling.filter(|_| pin.is_none()) {
+                Some(at) => {
+                    let mut all = siblings[at].evidence.clone();
+                    all.absorb(own);
+                    decide(&all, shared_proofs, None, settings).reading
+                }
+                None => verdict.reading,
+            };
+            let column = (readings[field].kind, Some(field));
+            match sibling {
+                Some(at) => columns[at] = column,
+                None => {
+                    columns.push(column);
+                    names.push(name.clone());
+                }
+            }
+            alone.push((name, verdict));
+        }
+        let schema = names.into_iter().zip(&columns).map(|(name, &(kind, _))| {
+            let is_int96 = settings.profile == Profile::Hive
+                && matches!(kind, ColumnType::Timestamp | ColumnType::Instant);
+            let leaf = if is_int96 { LeafType::INT96 } else { leaf_type(kind) };
+            Node::new(name, Repetition::Optional, NodeKind::Leaf(leaf))
+        });
+        let mut notes = Vec::new();
+        let table = Table::new(schema.collect(), settings, &mut notes);
+        Self { plan: Plan { readings, columns, table }, alone, proofs, notes }
+    }
+}

@@ -1,0 +1,221 @@
+//! What a measure has to say of a CSV source: its notes, the reason for each type, and a pin.
+
+use std::mem::discriminant;
+
+use super::chunk::Reader;
+use super::notes::{Objection, Scribe, pin_setting};
+use super::plan::{Decision, Findings};
+use super::shape::Shape;
+use super::typing::marks::{self, style, styled};
+use super::typing::{Doubt, Evidence, Reading};
+use crate::error::{Remedy, Result, counted, printable};
+use crate::format::layout::{ColumnReport, DialectPart, Report};
+use crate::settings::{ColumnType, NumberStyle, toml_string};
+
+/// Columns with the same kind of doubt get this many notes, and the rest are counted.
+const MOST_ALIKE: usize = 5;
+
+fn objection<'a>(findings: &'a Findings, field: usize, name: &str, doubt: Doubt) -> Option<Objection<'a>> {
+    Objection::new(doubt, name, &findings.evidence[field], |place| {
+        findings.lines.saturating_sub(place.line())
+    })
+}
+
+/// Fails if a cell does not fit a pinned type or, under `strict`, keeps its column from having one.
+/// Unless `is_final`, siblings may yet prove what the file leaves open.
+pub(super) fn check(reader: &Reader, findings: &Findings, decision: &Decision, is_final: bool) -> Result<()> {
+    let faults = decision.alone.iter().enumerate().filter_map(|(field, (name, verdict))| {
+        let doubt = verdict.doubt?;
+        let is_open = matches!(doubt, Doubt::DecimalMark(_) | Doubt::DateOrder);
+        let is_misfit = matches!(doubt, Doubt::Misfit(..) | Doubt::BothOrders | Doubt::MixedOffsets);
+        let pin = reader.pin(field);
+        (if pin.is_some() { is_final || !is_open } else { reader.settings.strict && is_misfit })
+            .then_some(())?;
+        let Objection { witness, reason, remedy } = objection(findings, field, name, doubt)?;
+        let (column, cell) = (printable(name), &witness.cell);
+        let as_text = Remedy { effect: "keep the column as text", setting: pin_setting(name, "text") };
+        let (problem, remedy) = match (pin, doubt) {
+            (Some(pin), Doubt::Misfit(..)) => {
+                (format!("expected {pin} in column \"{column}\", as types has it, found \"{cell}\""), as_text)
+            }
+            (Some(pin), _) => (
+                format!("expected {pin} in column \"{column}\", as types has it, but \"{cell}\" {reason}"),
+                remedy,
+            ),
+            (None, _) => (
+                format!("under strict, column \"{column}\" must keep to one type, but \"{cell}\" {reason}"),
+                as_text,
+            ),
+        };
+        Some((witness.place, problem, remedy))
+    });
+    match faults.min_by_key(|(place, ..)| place.offset) {
+        Some((place, problem, remedy)) => Err(Scribe::of(reader).fault(place, problem, Some(remedy))),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn report(
+    reader: &Reader,
+    shape: &Shape,
+    findings: &Findings,
+    decision: &Decision,
+) -> Result<Report> {
+    check(reader, findings, decision, true)?;
+    let scribe = Scribe::of(reader);
+    let mut notes = shape.notes.clone();
+    notes.extend(findings.tally.0.iter().map(|&(flaw, place, count)| scribe.tallied(flaw, place, count)));
+    let dropped = findings.evidence.len() - decision.alone.len();
+    if dropped > 0 {
+        notes.push(format!(
+            "dropped {} at the end with neither a name nor a value",
+            counted(dropped as u64, "column")
+        ));
+    }
+    notes.extend(column_notes(reader, findings, decision));
+
+    let plan = &decision.plan;
+    let columns = plan.columns.iter().zip(&plan.table.schema).map(|(&(kind, field), node)| ColumnReport {
+        name: node.name.clone(),
+        kind: kind.to_string(),
+        why: field.map_or("only siblings of this file have it".into(), |field| {
+            why(reader, findings, decision, field)
+        }),
+    });
+    let mut dialect = scribe.dialect_parts();
+    let mut pin: Vec<String> =
+        dialect.iter().map(|part| format!("{} = {}", part.name, toml_string(&part.value))).collect();
+    for (name, value, is_set) in [
+        ("skip_rows", shape.skipped_lines.to_string(), reader.settings.skip_rows.is_some()),
+        ("header", shape.has_header.to_string(), reader.settings.header.is_some()),
+    ] {
+        pin.push(format!("{name} = {value}"));
+        dialect.push(DialectPart { name: name.into(), value, is_set });
+    }
+    pin.extend(pinned_types(findings, decision));
+    Ok(Report { dialect, columns: columns.collect(), notes, pin, ..Report::default() })
+}
+
+fn column_notes(reader: &Reader, findings: &Findings, decision: &Decision) -> Vec<String> {
+    // Each kind of note, with how many columns have it.
+    let mut kinds = Vec::new();
+    let mut notes = Vec::new();
+    for (field, (name, alone)) in decision.alone.iter().enumerate() {
+        let (reading, evidence) = (decision.plan.readings[field], &findings.evidence[field]);
+        let doubt = alone.doubt.filter(|_| reading == Reading::TEXT);
+        let note = match doubt {
+            Some(doubt) => objection(findings, field, name, doubt).map(|objection| objection.note(name)),
+            None => caution(reader, decision, field, evidence)
+                .map(|caution| format!("column \"{}\" {caution}", printable(name))),
+        };
+        let Some(note) = note else { continue };
+        let kind = doubt.as_ref().map(discriminant);
+        let at = kinds.iter().position(|&(known, _)| known == kind).unwrap_or_else(|| {
+            kinds.push((kind, 0));
+            kinds.len() - 1
+        });
+        kinds[at].1 += 1;
+        notes.extend((kinds[at].1 <= MOST_ALIKE).then_some(note));
+    }
+    let unlisted: usize = kinds.iter().map(|(_, count)| count.saturating_sub(MOST_ALIKE)).sum();
+    if unlisted > 0 {
+        notes.push(format!(
+            "the like holds for {}; twinfs explain shows each",
+            counted(unlisted as u64, "more column")
+        ));
+    }
+    notes
+}
+
+/// A remark on a column that has no doubt of its own, but whose type a person might not expect.
+fn caution(reader: &Reader, decision: &Decision, field: usize, evidence: &Evidence) -> Option<String> {
+    let (reading, alone) = (decision.plan.readings[field], decision.alone[field].1.reading);
+    if reading == Reading::TEXT {
+        return (alone != reading)
+            .then(|| "stays text, because it does not have one type in all the files of its folder".into());
+    }
+    if let Some(witness) = evidence.first(marks::PADDED) {
+        return Some(format!(
+            "is pinned to {}, which drops leading zeros, first of \"{}\" at line {}",
+            reading.kind,
+            witness.cell,
+            witness.place.line()
+        ));
+    }
+    // These two are the readings of `1.234` that the delimiter makes less likely.
+    let witness = evidence.first(marks::POINT_OR_GROUP).filter(|_| reader.settings.decimal.is_none())?;
+    let (meaning, other) = match (reading.style, reader.grammar.dialect.delimiter) {
+        (NumberStyle::Point, Some(b';')) if !decision.proofs.has_any_style() => ("a fraction", ","),
+        (NumberStyle::Comma, Some(b',')) if !evidence.has(styled(style::PROOF, NumberStyle::Comma)) => {
+            ("thousands", ".")
+        }
+        _ => return None,
+    };
+    Some(format!(
+        "reads \"{}\" at line {} as {meaning}; if that is wrong, set decimal = \"{other}\"",
+        witness.cell,
+        witness.place.line()
+    ))
+}
+
+fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) -> String {
+    let ((name, alone), evidence) = (&decision.alone[field], &findings.evidence[field]);
+    let reading = decision.plan.readings[field];
+    let because = |marks, fact: &str| {
+        let witness = evidence.first(marks)?;
+        Some(format!("\"{}\" at line {} {fact}", witness.cell, witness.place.line()))
+    };
+    let why = match reading.kind {
+        _ if reader.pin(field).is_some() => Some("the settings say so".into()),
+        _ if reading != alone.reading => {
+            Some("it is typed together with the other files of its folder".into())
+        }
+        ColumnType::Text => match alone.doubt {
+            Some(doubt) => objection(findings, field, name, doubt).map(|objection| objection.cause()),
+            None => (evidence.values() > 0).then(|| "most values are text".into()),
+        },
+        ColumnType::Bool => Some("every value is true or false".into()),
+        ColumnType::Int => Some("every value is an integer".into()),
+        ColumnType::Double => because(
+            styled(style::REAL, reading.style),
+            "is not an integer, and a double keeps every value's digits",
+        ),
+        ColumnType::Decimal { .. } => {
+            because(styled(style::INEXACT, reading.style), "would change as a double")
+        }
+        ColumnType::Date => Some("every value is a date".into()),
+        ColumnType::Timestamp => because(marks::HAS_TIME, "has a time, and no value has an offset"),
+        ColumnType::Instant => Some("every value is a time with an offset".into()),
+    };
+    let mut why = why.unwrap_or("it has no values".into());
+    if reading.style == NumberStyle::Comma {
+        why.push_str("; read with decimal commas");
+    }
+    if reading.kind.is_temporal() && evidence.has(marks::NEEDS_ORDER) {
+        why.push_str(&format!("; read in the order {}", reading.order));
+    }
+    why
+}
+
+/// A style or an order is pinned only if it serves every column that needs one.
+fn pinned_types(findings: &Findings, decision: &Decision) -> Vec<String> {
+    let columns = || decision.plan.readings.iter().zip(&findings.evidence);
+    let shows_style =
+        marks::SURELY_REAL | marks::SPACED | marks::in_both_styles(style::UNPROVEN | style::PROOF);
+    let styles =
+        columns().filter(|(reading, evidence)| reading.kind.is_number() && evidence.has(shows_style));
+    let orders = columns()
+        .filter(|(reading, evidence)| reading.kind.is_temporal() && evidence.has(marks::NEEDS_ORDER));
+    let only = |key: &str, mut values: Vec<String>| {
+        values.dedup();
+        (values.len() == 1).then(|| format!("{key} = \"{}\"", values[0]))
+    };
+    let types = decision.alone.iter().zip(&decision.plan.readings);
+    let types =
+        types.map(|((name, _), reading)| format!("types.{} = \"{}\"", toml_string(name), reading.kind));
+    only("decimal", styles.map(|(reading, _)| reading.style.to_string()).collect())
+        .into_iter()
+        .chain(only("date_order", orders.map(|(reading, _)| reading.order.to_string()).collect()))
+        .chain(types)
+        .collect()
+}

@@ -1,0 +1,223 @@
+//! The shape of a CSV source: its dialect, its column names, and where its data starts and ends.
+
+use std::ops::Range;
+
+use super::MAX_RECORD;
+use super::chunk::Flaw;
+use super::header::FirstRow;
+use super::notes::Scribe;
+use super::sniff::{Candidate, Sniffer};
+use super::split::plain::Stop;
+use super::split::{Dialect, count_lines, next_line};
+use super::typing::Place;
+use super::typing::cell::Classifier;
+use crate::error::{Fault, Result, counted, excerpt};
+use crate::format::input::{Input, misnamed, recognise};
+use crate::settings::Settings;
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+const FIRST_SAMPLE: u64 = 64 << 10;
+
+pub(super) struct Shape {
+    pub dialect: Dialect,
+    /// Trimmed. Blank where the file gives none.
+    pub names: Vec<String>,
+    pub has_header: bool,
+    /// The lines above the table, not counting a `sep=` line.
+    pub skipped_lines: u64,
+    pub data: Range<u64>,
+    pub lines_before_data: u64,
+    /// Some field in the sample holds a line break.
+    pub has_broken_lines: bool,
+    pub notes: Vec<String>,
+}
+
+impl Shape {
+    /// In a source that `is_growing`, a last line with no line end is left out.
+    pub fn of(input: &Input, settings: &Settings, is_growing: bool) -> Result<Self> {
+        let end = if is_growing { after_last_line_end(input)? } else { input.len() };
+        let mut len = FIRST_SAMPLE;
+        loop {
+            let text = input.read(0..len.min(end))?;
+            let is_last = len >= end;
+            if let Some(mut shape) = Self::from_sample(input, &text, is_last, settings)? {
+                shape.data.end = data_end(input, shape.data.start..end, shape.dialect, settings.skip_footer)?;
+                return Ok(shape);
+            }
+            len = (len * 8).min(MAX_RECORD as u64 + FIRST_SAMPLE);
+        }
+    }
+
+    /// `None` asks for a longer sample.
+    fn from_sample(input: &Input, text: &[u8], is_last: bool, settings: &Settings) -> Result<Option<Self>> {
+        let mut start = if text.starts_with(BOM) { BOM.len() } else { 0 };
+        check_is_text(&text[start..])?;
+        let declared = separator_line(text, start).map(|(delimiter, next)| {
+            start = next;
+            Settings { delimiter: settings.delimiter.or(Some(Some(delimiter))), ..settings.clone() }
+        });
+        let top_of_file = start;
+        for _ in 0..settings.skip_rows.unwrap_or(0).min(text.len() as u64) {
+            start = next_line(text, start).unwrap_or(text.len());
+        }
+        let classifier = &Classifier::new(settings);
+        let found =
+            Sniffer { text, start, is_last, settings: declared.as_ref().unwrap_or(settings), classifier }
+                .choose();
+
+        // Long records need a longer sample, but an open quote must not make it the whole file.
+        let rows = found.table().len();
+        let is_enough =
+            rows >= 20 || (rows >= 2 && text.len() >= 4 << 20) || (rows >= 1 && text.len() >= 32 << 20);
+        let may_grow =
+            matches!(found.sample.stop, None | Some(Stop::Unfinished { .. })) && text.len() <= MAX_RECORD;
+        if !is_last && !is_enough && may_grow {
+            return Ok(None);
+        }
+        let dialect = found.sample.dialect;
+        let place = |at: usize| Place { lines_before: count_lines(&text[..at]), offset: at as u64 };
+        let scribe = Scribe { input, settings, dialect };
+        let Some(first) = found.table().first() else {
+            let (at, flaw) = match found.sample.stop {
+                Some(Stop::OpenQuote { at, .. }) => (at, Flaw::OpenQuote),
+                Some(Stop::TooWide) => (start, Flaw::TooWide),
+                None if is_last => return Err(Fault::Empty),
+                _ => (start, Flaw::TooLong { is_quoted: false }),
+            };
+            return Err(scribe.flaw(flaw, place(at), 0));
+        };
+        let has_header = settings.header.unwrap_or(found.top.first_row != FirstRow::Data);
+        let data_start = if has_header { first.bytes.end } else { first.bytes.start };
+        if let Err(invalid) = std::str::from_utf8(&text[start..data_start]) {
+            return Err(scribe.flaw(Flaw::Encoding, place(start + invalid.valid_up_to()), 0));
+        }
+        let name = |column| match has_header {
+            true => String::from_utf8_lossy(&found.sample.cell(first, column).0).trim().to_owned(),
+            false => String::new(),
+        };
+        let mut notes = remarks(&found, text, settings, place(first.bytes.start).line());
+        notes.extend(
+            (has_header && first.has_stray)
+                .then(|| "a quote in the header is not doubled, and was kept as text".into()),
+        );
+        Ok(Some(Self {
+            dialect,
+            names: (0..first.fields).map(name).collect(),
+            has_header,
+            skipped_lines: count_lines(&text[top_of_file..first.bytes.start]),
+            data: data_start as u64..input.len(),
+            lines_before_data: count_lines(&text[..data_start]),
+            has_broken_lines: found.table().iter().any(|row| count_lines(&text[row.bytes.clone()]) > 1),
+            notes,
+        }))
+    }
+
+    /// The number of columns up to the last one that has a name.
+    pub fn named(&self) -> usize {
+        match self.has_header {
+            true => self.names.iter().rposition(|name| !name.is_empty()).map_or(1, |last| last + 1),
+            false => self.names.len(),
+        }
+    }
+}
+
+fn check_is_text(text: &[u8]) -> Result<()> {
+    if recognise(text).is_some() {
+        return Err(misnamed("CSV", text));
+    }
+    if text[..next_line(text, 0).unwrap_or(text.len())].contains(&0) {
+        let found = "its first line holds zero bytes, so it is binary, or UTF-16 with no byte order mark \
+                     (then set encoding = \"utf-16le\" or \"utf-16be\")";
+        return Err(Fault::Misnamed { expected: "CSV", found: found.into() });
+    }
+    Ok(())
+}
+
+/// The delimiter that a `sep=` line at `start` declares, and where the next line starts.
+fn separator_line(text: &[u8], start: usize) -> Option<(u8, usize)> {
+    let next = next_line(text, start)?;
+    let line = &text[start..next];
+    let (word, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
+    let (&delimiter, padding) = rest.split_first()?;
+    let is_symbol =
+        delimiter == b'\t' || delimiter == b' ' || (delimiter.is_ascii_punctuation() && delimiter != b'"');
+    let is_alone = padding.iter().all(|&byte| byte == delimiter || b"\"\r\n ".contains(&byte));
+    (word.eq_ignore_ascii_case(b"sep=") && is_symbol && is_alone).then_some((delimiter, next))
+}
+
+/// Notes on what was detected, where a person might have expected otherwise.
+fn remarks(found: &Candidate, text: &[u8], settings: &Settings, first_line: u64) -> Vec<String> {
+    let mut notes = Vec::new();
+    let titles = &found.sample.rows[..found.top.titles];
+    if !titles.is_empty() {
+        let quoted =
+            titles.iter().take(5).map(|row| format!("\"{}\"", excerpt(text[row.bytes.clone()].trim_ascii())));
+        notes.push(format!(
+            "skipped {} above the table, which starts at line {first_line} (skip_rows decides otherwise): {}",
+            counted(titles.len() as u64, "title line"),
+            quoted.collect::<Vec<_>>().join(", ")
+        ));
+    }
+    match found.top.first_row {
+        _ if settings.header.is_some() => {}
+        FirstRow::Data => notes.push(format!(
+            "line {first_line} reads as data, so the columns are named column_1, ...; if it is a header, set header = true"
+        )),
+        FirstRow::NamesWithNumbers => notes.push(format!(
+            "line {first_line} was taken as the header though it holds numbers or dates; if it is data, set header = false"
+        )),
+        FirstRow::Names | FirstRow::LikelyNames => {}
+    }
+    let dialect = found.sample.dialect;
+    if settings.quote.is_none() && dialect.quote == Some(b'\'') {
+        notes.push("single quotes were read as quotes; if they are text, set quote = \"\\\"\"".into());
+    }
+    if settings.delimiter.is_none() && dialect.delimiter.is_none() && found.table().len() > 1 {
+        let is_everywhere =
+            |mark: &u8| found.table().iter().all(|row| text[row.bytes.clone()].trim_ascii().contains(mark));
+        if let Some(&mark) = b"\x01\x1f~^: ".iter().find(|mark| is_everywhere(mark)) {
+            let mark = crate::settings::toml_string(&char::from(mark).to_string());
+            notes.push(format!("the file was read as one column; if it has more, set delimiter = {mark}"));
+        }
+    }
+    notes
+}
+
+/// Calls `find` with ever longer tails of `range` until it gives an answer, which is a place in the
+/// tail. It is told when the tail is the whole range.
+fn search_tail(input: &Input, range: Range<u64>, find: impl Fn(&[u8]) -> Option<usize>) -> Result<u64> {
+    let mut len = 4096;
+    loop {
+        let start = range.end.saturating_sub(len).max(range.start);
+        match find(&input.read(start..range.end)?) {
+            Some(at) => return Ok(start + at as u64),
+            None if start == range.start => return Ok(start),
+            None if len > MAX_RECORD as u64 => {
+                return Err(Fault::Limit {
+                    what: "what has to be left out at the end of the file".into(),
+                    limit: "128 MiB".into(),
+                });
+            }
+            None => len *= 8,
+        }
+    }
+}
+
+fn after_last_line_end(input: &Input) -> Result<u64> {
+    search_tail(input, 0..input.len(), |tail| Some(memchr::memrchr2(b'\n', b'\r', tail)? + 1))
+}
+
+/// Where the data ends, once blank lines and `footer` other lines are taken off its end.
+fn data_end(input: &Input, data: Range<u64>, dialect: Dialect, footer: u64) -> Result<u64> {
+    let is_delimiter = |byte: u8| Some(byte) == dialect.delimiter;
+    let is_blank = |byte: u8| b" \t\r\n".contains(&byte) && !is_delimiter(byte);
+    search_tail(input, data, |tail| {
+        let mut end = tail.len();
+        for _ in 0..footer {
+            let last = tail[..end].iter().rposition(|&byte| !is_blank(byte) && !is_delimiter(byte))?;
+            end = memchr::memrchr2(b'\n', b'\r', &tail[..last])?;
+        }
+        let last = tail[..end].iter().rposition(|&byte| !is_blank(byte))?;
+        Some(next_line(tail, last).unwrap_or(tail.len()))
+    })
+}

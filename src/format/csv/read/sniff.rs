@@ -1,0 +1,177 @@
+//! Chooses the dialect: it reads the start of a file in each likely one, and compares the tables.
+
+use super::header::{Row, Sample, Top};
+use super::split::Dialect;
+use super::split::plain::Stop;
+use super::typing::cell::{Class, Classifier};
+use crate::settings::{Escape, Settings};
+
+/// Of two that fit equally well, the earlier wins: text holds it less often by chance.
+const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
+
+/// The start of a file, and what is already known of its dialect.
+pub(super) struct Sniffer<'a> {
+    pub text: &'a [u8],
+    pub start: usize,
+    pub is_last: bool,
+    pub settings: &'a Settings,
+    pub classifier: &'a Classifier,
+}
+
+pub(super) struct Candidate {
+    pub sample: Sample,
+    pub top: Top,
+}
+
+impl Sniffer<'_> {
+    pub fn choose(&self) -> Candidate {
+        if let Some(delimiter) = self.settings.delimiter {
+            return self.best_with(delimiter, self.settings.spaced);
+        }
+        let present = DELIMITERS.into_iter().filter(|&delimiter| self.holds(&[delimiter]));
+        let (tables, others): (Vec<_>, Vec<_>) =
+            present.map(|delimiter| self.best_spacing(delimiter)).partition(Candidate::is_table);
+        let best = tables
+            .into_iter()
+            .reduce(|best, next| if next.beats(&best, self.classifier) { next } else { best });
+        best.unwrap_or_else(|| {
+            // A table under a line that names none of its columns is an error, not one column.
+            let single = self.best_with(None, false);
+            let is_text = |row: &Row| single.sample.class(row, 0, self.classifier) == Some(Class::Text);
+            let has_text = single.sample.rows.iter().skip(1).any(is_text);
+            others.into_iter().find(|other| has_text && other.has_regular_rows()).unwrap_or(single)
+        })
+    }
+
+    fn holds(&self, bytes: &[u8]) -> bool {
+        memchr::memmem::find(&self.text[self.start..], bytes).is_some()
+    }
+
+    fn best_spacing(&self, delimiter: u8) -> Candidate {
+        let tight = self.best_with(Some(delimiter), false);
+        if !self.holds(&[delimiter, b' ']) {
+            return tight;
+        }
+        let spaced = self.best_with(Some(delimiter), true);
+        let is_always_spaced = spaced.table().iter().all(|row| !row.is_tight);
+        if spaced.fit() > tight.fit() || (spaced.fit() == tight.fit() && is_always_spaced) {
+            spaced
+        } else {
+            tight
+        }
+    }
+
+    fn best_with(&self, delimiter: Option<u8>, spaced: bool) -> Candidate {
+        let with_quote = |quote: Option<u8>| {
+            let read = |escape| {
+                self.read(Dialect { delimiter, spaced, quote, escape, comment: self.settings.comment })
+            };
+            let doubled = read(self.settings.escape.unwrap_or(Escape::Doubled));
+            let may_escape =
+                self.settings.escape.is_none() && quote.is_some_and(|quote| self.holds(&[b'\\', quote]));
+            let backslash = may_escape.then(|| read(Escape::Backslash));
+            backslash.filter(|backslash| backslash.fit() > doubled.fit()).unwrap_or(doubled)
+        };
+        let double = with_quote(self.settings.quote.unwrap_or(Some(b'"')));
+        let single = (self.settings.quote.is_none() && self.holds(b"'")).then(|| with_quote(Some(b'\'')));
+        let is_borne_out = |single: &Candidate| {
+            let is_as_good = single.fit() == double.fit() && single.quotes_a_column() && !double.has_quotes();
+            single.has_quotes() && (is_as_good || single.fit() > double.fit())
+        };
+        single.filter(is_borne_out).unwrap_or(double)
+    }
+
+    fn read(&self, dialect: Dialect) -> Candidate {
+        let sample = Sample::new(self.text, self.start, self.is_last, dialect);
+        let top = sample.top(self.settings.skip_rows.is_none(), self.classifier);
+        Candidate { sample, top }
+    }
+}
+
+impl Candidate {
+    /// The header, if there is one, and the rows below it.
+    pub fn table(&self) -> &[Row] {
+        &self.sample.rows[self.top.titles..]
+    }
+
+    pub fn width(&self) -> usize {
+        self.table().first().map_or(0, |row| row.fields)
+    }
+
+    fn fits(&self, row: &Row) -> bool {
+        let needed = self.table()[0].used;
+        row.fields >= needed && row.used <= self.width()
+    }
+
+    /// The share of rows that have the table's width and no stray quote, from 0 to 1.
+    fn fit(&self) -> f64 {
+        let grade = |row: &Row| {
+            let by_width = if self.fits(row) {
+                1.0
+            } else if row.used < self.width() {
+                0.3
+            } else {
+                0.0
+            };
+            by_width * if row.has_stray { 0.6 } else { 1.0 }
+        };
+        let is_broken = matches!(self.sample.stop, Some(Stop::OpenQuote { .. } | Stop::TooWide));
+        self.table().iter().map(grade).sum::<f64>()
+            / (self.table().len() + usize::from(is_broken)).max(1) as f64
+    }
+
+    /// Whether the delimiter splits the file at all. A comma or a tab in the first line is enough.
+    fn is_table(&self) -> bool {
+        let split_rows = self.table().iter().filter(|row| row.fields > 1).count();
+        let is_usual = matches!(self.sample.dialect.delimiter, Some(b',' | b'\t'));
+        let is_unreadable = self.table().is_empty() && self.sample.stop == Some(Stop::TooWide);
+        is_unreadable || self.width() > 1 && (is_usual || 2 * split_rows > self.table().len())
+    }
+
+    fn has_regular_rows(&self) -> bool {
+        let (width, _) = self.sample.usual_width();
+        let regular =
+            self.table().iter().filter(|row| width > 1 && row.fields == width && row.is_tight).count();
+        regular > 1 && 10 * regular >= 9 * (self.table().len() - 1)
+    }
+
+    fn has_quotes(&self) -> bool {
+        self.table().iter().any(|row| (0..row.used).any(|column| self.sample.cell(row, column).1))
+    }
+
+    fn quotes_a_column(&self) -> bool {
+        let below = || self.table().iter().skip(1);
+        (0..self.width()).any(|column| {
+            let quoted = self.table().iter().filter(|row| self.sample.cell(row, column).1).count();
+            let is_bare =
+                |row: &Row| matches!(self.sample.cell(row, column), (text, false) if !text.is_empty());
+            quoted > 1 && !below().any(is_bare)
+        }) || self.table().first().is_some_and(|names| {
+            names.used > 1 && (0..names.used).all(|column| self.sample.cell(names, column).1)
+        })
+    }
+
+    fn beats(&self, other: &Self, classifier: &Classifier) -> bool {
+        const FAIR: f64 = 0.7;
+        let start = |candidate: &Self| candidate.table().first().map_or(0, |row| row.bytes.start);
+        if start(self) != start(other) && self.fit() > FAIR && other.fit() > FAIR {
+            // Skipping fewer lines wins, unless that reading has no place for the other's header.
+            let is_earlier = start(self) < start(other);
+            let (earlier, later) = if is_earlier { (self, other) } else { (other, self) };
+            let takes_it = |row: &Row| row.bytes.contains(&start(later)) && earlier.fits(row);
+            return is_earlier == earlier.table().iter().any(takes_it);
+        }
+        self.score(classifier) > other.score(classifier)
+    }
+
+    /// The right delimiter leaves whole numbers and dates, and seldom just two columns.
+    fn score(&self, classifier: &Classifier) -> f64 {
+        let rows = self.table().iter().take(20);
+        let cells = rows.flat_map(|row| {
+            (0..row.used.min(100)).filter_map(move |column| self.sample.class(row, column, classifier))
+        });
+        let (typed, all) = cells
+            .fold((0.0, 1.0), |(typed, all), class| (typed + f64::from(class != Class::Text), all + 1.0));
+        self.fit() + 0.2 * typed / all - 0.02 / self.width().max(1) as f64
+    }
+}

@@ -1,0 +1,149 @@
+//! The splitter for well-formed text.
+//!
+//! It takes each quote to open or close a field in turn, and then checks that the text bears that
+//! out. At the first thing that it could misread it gives up the whole block.
+
+use super::{Block, Dialect, count_lines};
+use crate::format::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
+use crate::settings::Escape;
+
+/// What [`split`] found. The fields are in the `starts` that it was given.
+pub(in super::super) struct Split {
+    /// The bytes that the whole rows fill.
+    pub len: usize,
+    pub lines: u64,
+    width: usize,
+    fields: usize,
+    has_crlf: bool,
+    has_doubled_quotes: bool,
+}
+
+impl Split {
+    pub fn block<'a>(&self, text: &'a [u8], starts: &'a [u32]) -> Block<'a> {
+        Block {
+            text,
+            starts: &starts[..=self.fields],
+            width: self.width,
+            has_crlf: self.has_crlf,
+            has_doubled_quotes: self.has_doubled_quotes,
+        }
+    }
+}
+
+/// Splits the whole rows at the start of `text`, if there is one and all have `columns` fields. Rows
+/// may all have more, as long as the extra ones are empty.
+pub(in super::super) fn split(
+    text: &[u8],
+    dialect: Dialect,
+    columns: usize,
+    starts: &mut Vec<u32>,
+) -> Option<Split> {
+    if dialect.spaced || (dialect.escape == Escape::Backslash && memchr::memchr(b'\\', text).is_some()) {
+        return None;
+    }
+    if starts.len() < text.len() + 2 * BLOCK {
+        starts.resize(text.len() + 2 * BLOCK, 0);
+    }
+    let scan = dispatch(Scanner { text, dialect, starts })?;
+    let width = 1 + starts[1..=scan.fields].iter().position(|&next| text[next as usize - 1] == b'\n')?;
+    let fields = scan.rows * width;
+    if width < columns || fields > scan.fields {
+        return None;
+    }
+    let len = starts[fields] as usize;
+    let split = Split {
+        len,
+        lines: scan.lines - count_lines(&text[len..]),
+        width,
+        fields,
+        has_crlf: scan.has_cr,
+        has_doubled_quotes: scan.has_doubled_quotes,
+    };
+    let block = split.block(text, starts);
+    let is_regular = |row: usize| {
+        let bytes = &text[starts[row * width] as usize..starts[(row + 1) * width] as usize];
+        let is_blank = |&byte: &u8| Some(byte) == dialect.delimiter || b" \t\r\n".contains(&byte);
+        bytes.last() == Some(&b'\n')
+            && Some(bytes[0]) != dialect.comment
+            && !bytes.iter().all(is_blank)
+            && (columns..width).all(|column| block.field(row, column).is_empty())
+    };
+    (0..scan.rows).all(is_regular).then_some(split)
+}
+
+struct Scanner<'a> {
+    text: &'a [u8],
+    dialect: Dialect,
+    starts: &'a mut [u32],
+}
+
+#[derive(Default)]
+struct Scan {
+    fields: usize,
+    rows: usize,
+    lines: u64,
+    has_cr: bool,
+    has_doubled_quotes: bool,
+}
+
+impl Kernel for Scanner<'_> {
+    type Output = Option<Scan>;
+
+    #[inline(always)]
+    fn run(self, compare: impl Compare) -> Option<Scan> {
+        let Self { text, dialect, starts } = self;
+        let needles = [dialect.delimiter.unwrap_or(b'\n'), dialect.quote.unwrap_or(0), b'\n', b'\r'];
+        let any_quote = if dialect.quote.is_some() { u64::MAX } else { 0 };
+        let mut scan = Scan::default();
+        // Of the last byte before this block: it is inside quotes (all bits), and the rest (bit 0).
+        let (mut was_inside, mut was_edge, mut was_close, mut was_cr, mut was_outer_cr) = (0, 1, 0, 0, 0);
+        let mut wrong = 0;
+        let (blocks, rest) = text.as_chunks();
+        starts[0] = 0;
+        for (at, block) in blocks.iter().chain([&last_block(rest)]).enumerate() {
+            let [delimiter, quote, lf, cr] = compare.equal(block, needles);
+            let quote = quote & any_quote;
+            let inside = running_parity(quote) ^ was_inside;
+            let (open, close) = (quote & inside, quote & !inside);
+            let mut ends = (delimiter | lf) & !inside;
+            let outer_cr = cr & !inside;
+            // A quote opens after a field's end, or doubles a closing one. It closes before either.
+            let edge = ends | close;
+            let mut misfits = open & !(edge << 1 | was_edge);
+            misfits |= (close << 1 | was_close) & !(ends | open | outer_cr);
+            misfits |= (outer_cr << 1 | was_outer_cr) & !lf;
+            if at == blocks.len() {
+                misfits &= !(u64::MAX << rest.len());
+            }
+            wrong |= misfits;
+            scan.rows += (lf & !inside).count_ones() as usize;
+            scan.lines += u64::from((cr | (lf & !(cr << 1 | was_cr))).count_ones());
+            scan.has_cr |= outer_cr != 0;
+            scan.has_doubled_quotes |= open & (close << 1 | was_close) != 0;
+            was_inside = (inside as i64 >> 63) as u64;
+            (was_edge, was_close, was_cr, was_outer_cr) = (edge >> 63, close >> 63, cr >> 63, outer_cr >> 63);
+
+            // Writing a fixed number of starts, some of them junk, beats a branch for each.
+            let count = ends.count_ones() as usize;
+            let next = (at * BLOCK + 1) as u32;
+            let slots = starts[scan.fields + 1..][..BLOCK].as_chunks_mut::<16>().0;
+            for (group, slots) in slots.iter_mut().enumerate() {
+                for slot in slots {
+                    *slot = next + ends.trailing_zeros();
+                    ends &= ends.wrapping_sub(1);
+                }
+                if count <= 16 * (group + 1) {
+                    break;
+                }
+            }
+            scan.fields += count;
+        }
+        (wrong == 0).then_some(scan)
+    }
+}
+
+/// Bit `n` of the result is set if an odd number of bits up to `n` are.
+#[inline(always)]
+fn running_parity(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+}

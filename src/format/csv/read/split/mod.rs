@@ -1,0 +1,102 @@
+//! Splits text into records and fields. It does no I/O and knows no types.
+//!
+//! [`fast`] takes well-formed text, 64 bytes at a time, and declines all else. [`plain`] defines
+//! the rules and takes whatever `fast` declined. Both give a [`Block`].
+
+pub(super) mod fast;
+pub(super) mod plain;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::Escape;
+
+/// Bytes that may be read after the last field of a block's text.
+pub(super) const SLACK: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Dialect {
+    /// A file of one column has none.
+    pub delimiter: Option<u8>,
+    /// A space after the delimiter belongs to it.
+    pub spaced: bool,
+    pub quote: Option<u8>,
+    pub escape: Escape,
+    pub comment: Option<u8>,
+}
+
+/// Rows with the same number of fields.
+///
+/// A field is either bare, or in the dialect's quotes with any quote inside doubled. A bare field
+/// never starts with a quote.
+#[derive(Clone, Copy)]
+pub(super) struct Block<'a> {
+    pub text: &'a [u8],
+    /// Where each field starts, row by row, and then where one more would. One byte that is not
+    /// part of it follows each field.
+    pub starts: &'a [u32],
+    pub width: usize,
+    /// The last field of a row may end in the CR of a CRLF.
+    pub has_crlf: bool,
+    /// If not, no quoted field has a quote inside.
+    pub has_doubled_quotes: bool,
+}
+
+impl Block<'_> {
+    pub fn rows(&self) -> usize {
+        (self.starts.len() - 1) / self.width
+    }
+
+    #[inline(always)]
+    pub fn field(&self, row: usize, column: usize) -> Range<usize> {
+        let at = row * self.width + column;
+        let bounds = &self.starts[at..at + 2];
+        let (start, mut end) = (bounds[0] as usize, bounds[1] as usize - 1);
+        if self.has_crlf && column + 1 == self.width {
+            end -= usize::from(end > start && self.text[end - 1] == b'\r');
+        }
+        start..end
+    }
+}
+
+/// A field's content, and whether it was in quotes.
+pub(super) fn unquote(field: &[u8], quote: Option<u8>) -> (Cow<'_, [u8]>, bool) {
+    let [first, inner @ .., _] = field else {
+        return (field.into(), false);
+    };
+    if Some(*first) != quote {
+        return (field.into(), false);
+    }
+    if !inner.contains(first) {
+        return (inner.into(), true);
+    }
+    let mut content = Vec::with_capacity(inner.len());
+    undouble(inner, *first, &mut content);
+    (content.into(), true)
+}
+
+#[inline]
+pub(super) fn undouble(mut inner: &[u8], quote: u8, out: &mut Vec<u8>) {
+    while let Some(at) = memchr::memchr(quote, inner) {
+        out.extend_from_slice(&inner[..=at]);
+        inner = inner.get(at + 2..).unwrap_or_default();
+    }
+    out.extend_from_slice(inner);
+}
+
+/// The line ends in `text`: LF, CRLF or CR.
+pub(super) fn count_lines(text: &[u8]) -> u64 {
+    let lone_crs = memchr::memchr_iter(b'\r', text).filter(|&at| text.get(at + 1) != Some(&b'\n'));
+    (memchr::memchr_iter(b'\n', text).count() + lone_crs.count()) as u64
+}
+
+/// The start of the line after the one that `from` is in.
+pub(super) fn next_line(text: &[u8], from: usize) -> Option<usize> {
+    let end = from + memchr::memchr2(b'\n', b'\r', text.get(from..)?)?;
+    Some(end + 1 + usize::from(text[end..].starts_with(b"\r\n")))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,224 @@
+//! The splitter that defines the rules, a record at a time.
+
+use super::{Block, Dialect, SLACK, next_line};
+use crate::format::column::MAX_COLUMNS;
+use crate::settings::Escape;
+
+/// Fields copied out of a source, in the form that a [`Block`] has them.
+pub(in super::super) struct Fields {
+    text: Vec<u8>,
+    starts: Vec<u32>,
+}
+
+impl Default for Fields {
+    fn default() -> Self {
+        Self { text: Vec::new(), starts: vec![0] }
+    }
+}
+
+impl Fields {
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn get(&self, at: usize) -> &[u8] {
+        &self.text[self.starts[at] as usize..self.starts[at + 1] as usize - 1]
+    }
+
+    /// Drops fields, or adds empty ones, until there are `len`.
+    pub fn resize(&mut self, len: usize) {
+        self.starts.truncate(len + 1);
+        self.text.truncate(self.starts[self.len()] as usize);
+        (self.len()..len).for_each(|_| self.end_field());
+    }
+
+    fn end_field(&mut self) {
+        self.text.push(b',');
+        self.starts.push(self.text.len() as u32);
+    }
+
+    fn push_quoted(&mut self, content: &[u8], quote: u8) {
+        self.text.push(quote);
+        for &byte in content {
+            self.text.extend((byte == quote).then_some(quote));
+            self.text.push(byte);
+        }
+        self.text.push(quote);
+    }
+
+    pub fn block(&mut self, width: usize) -> Block<'_> {
+        self.text.extend([0; SLACK]);
+        Block { text: &self.text, starts: &self.starts, width, has_crlf: false, has_doubled_quotes: true }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(in super::super) struct Record {
+    /// Where the next record starts.
+    pub next: usize,
+    /// Zero for a comment.
+    pub fields: usize,
+    /// Where a quote stood that the rules of quoting do not allow. It was kept as text.
+    pub stray: Option<usize>,
+    /// A field after a delimiter did not start with a space.
+    pub is_tight: bool,
+}
+
+/// Why there is no record.
+#[derive(Debug, PartialEq)]
+pub(in super::super) enum Stop {
+    /// The text ends inside it, and more text may follow.
+    Unfinished {
+        quote_at: Option<usize>,
+    },
+    /// The quote here is never closed. `at_end` tells that more text could have closed it.
+    OpenQuote {
+        at: usize,
+        at_end: bool,
+    },
+    TooWide,
+}
+
+/// Appends the fields of the record at `start`. `is_last` tells that no text follows `text`. After a
+/// [`Stop`], `out` may hold part of a record.
+pub(in super::super) fn record(
+    text: &[u8],
+    start: usize,
+    is_last: bool,
+    dialect: Dialect,
+    out: &mut Fields,
+) -> Result<Record, Stop> {
+    const UNFINISHED: Stop = Stop::Unfinished { quote_at: None };
+    let mut record = Record::default();
+    let mut at = start;
+    let is_comment = dialect.comment.is_some() && text.get(at).copied() == dialect.comment;
+    loop {
+        if is_comment {
+            at += memchr::memchr2(b'\n', b'\r', &text[at..]).unwrap_or(text.len() - at);
+        } else {
+            at = field(text, at, is_last, dialect, &mut record, out)?;
+            out.end_field();
+            record.fields += 1;
+        }
+        match text.get(at) {
+            _ if record.fields > MAX_COLUMNS => return Err(Stop::TooWide),
+            // A CR at the end may be half of a CRLF.
+            None | Some(b'\r') if at + 1 >= text.len() && !is_last => return Err(UNFINISHED),
+            None | Some(b'\n' | b'\r') => {
+                record.next = next_line(text, at).unwrap_or(text.len());
+                return Ok(record);
+            }
+            Some(_) => at += 1,
+        }
+        match text.get(at) {
+            Some(b' ') => at += usize::from(dialect.spaced),
+            Some(&byte) if !ends_field(byte, dialect) => record.is_tight = true,
+            _ => {}
+        }
+    }
+}
+
+#[inline]
+fn ends_field(byte: u8, dialect: Dialect) -> bool {
+    byte == b'\n' || byte == b'\r' || Some(byte) == dialect.delimiter
+}
+
+fn after_spaces(text: &[u8], from: usize, dialect: Dialect) -> usize {
+    from + text[from..].iter().take_while(|&&byte| byte == b' ' && !ends_field(byte, dialect)).count()
+}
+
+/// Appends the field at `start`, and returns where it ends.
+#[inline]
+fn field(
+    text: &[u8],
+    start: usize,
+    is_last: bool,
+    dialect: Dialect,
+    record: &mut Record,
+    out: &mut Fields,
+) -> Result<usize, Stop> {
+    let bare_end = || start + text[start..].iter().take_while(|&&byte| !ends_field(byte, dialect)).count();
+    let opening = if dialect.spaced { after_spaces(text, start, dialect) } else { start };
+    let Some(quote) = dialect.quote.filter(|quote| text.get(opening) == Some(quote)) else {
+        let end = bare_end();
+        crate::format::column::append_from(&mut out.text, text, start..end);
+        return Ok(end);
+    };
+    let kept = out.text.len();
+    if let Some(end) = quoted(text, opening, is_last, dialect, record, &mut out.text)? {
+        return Ok(end);
+    }
+    out.text.truncate(kept);
+    let end = bare_end();
+    out.push_quoted(&text[start..end], quote);
+    Ok(end)
+}
+
+/// Appends the field whose quote is at `opening`, and returns where it ends. Returns `None` for a
+/// field that only starts with a quoted word, such as `"Big" Joe`, which is bare text.
+fn quoted(
+    text: &[u8],
+    opening: usize,
+    is_last: bool,
+    dialect: Dialect,
+    record: &mut Record,
+    out: &mut Vec<u8>,
+) -> Result<Option<usize>, Stop> {
+    let quote = text[opening];
+    let escape = if dialect.escape == Escape::Backslash { b'\\' } else { quote };
+    let unfinished = Stop::Unfinished { quote_at: Some(opening) };
+    // A field that runs over a line end and then goes wrong was most likely never closed.
+    let not_quoted = |until: usize| match memchr::memchr2(b'\n', b'\r', &text[opening..until]) {
+        Some(_) => Err(Stop::OpenQuote { at: opening, at_end: false }),
+        None => Ok(None),
+    };
+    let closes_at = |after: usize| {
+        let end = after_spaces(text, after, dialect);
+        text.get(end).is_none_or(|&byte| ends_field(byte, dialect)).then_some(end)
+    };
+    let mut has_odd_stray = false;
+    let mut at = opening + 1;
+    out.push(quote);
+    loop {
+        let next = memchr::memchr2(quote, escape, &text[at..]).map(|found| at + found);
+        let content = &text[at..next.unwrap_or(text.len())];
+        if has_odd_stray && (memchr::memchr2(b'\n', b'\r', content).is_some() || (next.is_none() && is_last))
+        {
+            return not_quoted(at);
+        }
+        let Some(mark) = next else {
+            return Err(if is_last { Stop::OpenQuote { at: opening, at_end: true } } else { unfinished });
+        };
+        out.extend_from_slice(content);
+        at = mark + 1;
+        if !is_last
+            && after_spaces(text, (at + 1).min(text.len()), dialect) == text.len()
+            && text.get(at).is_none_or(|&byte| !ends_field(byte, dialect))
+        {
+            return Err(unfinished);
+        }
+        let following = text.get(at).copied();
+        if text[mark] != quote {
+            match following {
+                Some(byte) if byte == quote => out.extend([quote, quote]),
+                _ => out.push(escape),
+            }
+            at += usize::from(following == Some(quote) || following == Some(escape));
+        } else if following == Some(quote) && !(has_odd_stray && closes_at(at + 1).is_some()) {
+            out.extend([quote, quote]);
+            at += 1;
+        } else if let Some(end) = closes_at(at) {
+            out.push(quote);
+            return Ok(Some(end));
+        } else {
+            record.stray.get_or_insert(mark);
+            let before = mark - 1 - usize::from(dialect.spaced && text[mark - 1] == b' ');
+            // It stands where the next field would open its own quotes.
+            if ends_field(text[before], dialect) && dialect.delimiter != Some(b' ') {
+                return not_quoted(mark);
+            }
+            has_odd_stray = !has_odd_stray;
+            out.extend([quote, quote]);
+        }
+    }
+}

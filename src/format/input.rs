@@ -1,0 +1,143 @@
+//! The bytes of a source. They are read with `pread` and never mapped, so a source that shrinks
+//! gives an error rather than a signal.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Fault, Result};
+
+/// A file, as long as it was when it was opened.
+#[derive(Clone)]
+pub(crate) struct Input {
+    file: Arc<File>,
+    len: u64,
+    bytes_read: Arc<AtomicU64>,
+    /// The encoding that the text was decoded from.
+    pub encoding: &'static str,
+}
+
+impl Input {
+    /// Every read adds to `bytes_read`.
+    pub fn new(file: Arc<File>, len: u64, bytes_read: Arc<AtomicU64>) -> Self {
+        Self { file, len, bytes_read, encoding: "UTF-8" }
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        let memory = rustix::fs::memfd_create("source", rustix::fs::MemfdFlags::CLOEXEC);
+        let file = File::from(memory.expect("a file in memory"));
+        file.write_all_at(bytes, 0).expect("room in memory");
+        Self::new(Arc::new(file), bytes.len() as u64, Arc::default())
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.bytes_read.fetch_add(buffer.len() as u64, Relaxed);
+        self.file.read_exact_at(buffer, offset).map_err(read_fault)
+    }
+
+    /// The part of `range` that lies inside the file.
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let wanted = range.end.min(self.len).saturating_sub(range.start) as usize;
+        let bytes = read_up_to(&self.file, range.start, wanted).map_err(read_fault)?;
+        self.bytes_read.fetch_add(wanted as u64, Relaxed);
+        if bytes.len() == wanted { Ok(bytes) } else { Err(Fault::Changed) }
+    }
+
+    pub fn stream(&self, offset: u64) -> Stream {
+        Stream { input: self.clone(), offset }
+    }
+}
+
+/// Reads as much of `len` bytes as there are. Unlike `read_exact_at`, it need not zero them first.
+pub(crate) fn read_up_to(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len);
+    while bytes.len() < len {
+        let at = offset + bytes.len() as u64;
+        if rustix::io::retry_on_intr(|| {
+            rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), at)
+        })? == 0
+        {
+            break;
+        }
+    }
+    bytes.truncate(len);
+    Ok(bytes)
+}
+
+fn read_fault(cause: io::Error) -> Fault {
+    match cause.kind() {
+        io::ErrorKind::UnexpectedEof => Fault::Changed,
+        _ => Fault::io("read the source", cause),
+    }
+}
+
+/// An [`Input`] for libraries that want `Read`. A failure travels inside the `io::Error`.
+pub(crate) struct Stream {
+    input: Input,
+    offset: u64,
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.input.len.saturating_sub(self.offset);
+        let count = left.min(buffer.len() as u64) as usize;
+        let filled = self.input.fill(self.offset, &mut buffer[..count]);
+        filled.map_err(io::Error::other)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+/// The fault that a library's error carries from an [`Input`], or else "damaged".
+pub(crate) fn library_fault(format: &'static str, error: &(dyn std::error::Error + 'static)) -> Fault {
+    let carried = std::iter::successors(Some(error), |error| error.source()).find_map(|error| {
+        let inner = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+        error.downcast_ref::<Fault>().or_else(|| inner?.downcast_ref())
+    });
+    carried.cloned().unwrap_or_else(|| Fault::damaged(format, error))
+}
+
+/// What a file is, if its first bytes give it away.
+pub(crate) fn recognise(start: &[u8]) -> Option<&'static str> {
+    const SIGNATURES: &[(&[u8], &str)] = &[
+        (b"\x89PNG", "a PNG image"),
+        (b"\xff\xd8\xff", "a JPEG image"),
+        (b"GIF89a", "a GIF image"),
+        (b"%PDF-", "a PDF document"),
+        (b"PK\x03\x04", "a ZIP archive or an .xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0", "an .xls workbook"),
+        (b"\x1f\x8b", "gzip data, whose name should end in .gz"),
+        (b"\x28\xb5\x2f\xfd", "zstd data, whose name should end in .zst"),
+        (b"\xfd7zXZ", "xz data"),
+        (b"SQLite format 3\0", "an SQLite database"),
+        (b"ARROW1\0", "an Arrow file"),
+        (b"PAR1\x15", "a Parquet file"),
+        (b"ORC\n\x06", "an ORC file"),
+        (b"\xff\xfe\0\0", "UTF-32 text"),
+        (b"\0\0\xfe\xff", "UTF-32 text"),
+        (b"<!DOCTYPE html", "a web page"),
+        (b"<!doctype html", "a web page"),
+        (b"<html", "a web page"),
+        (b"version https://git-lfs", "a Git LFS pointer; run `git lfs pull`"),
+    ];
+    let found = SIGNATURES.iter().find(|(magic, _)| start.starts_with(magic));
+    found.map(|(_, name)| *name)
+}
+
+/// The fault for a file that does not start as one of the `expected` format does.
+pub(crate) fn misnamed(expected: &'static str, start: &[u8]) -> Fault {
+    let found = match recognise(start) {
+        Some(name) => format!("it is {name}"),
+        None if start.is_empty() => return Fault::Empty,
+        None => format!("it starts with \"{}\"", crate::error::excerpt(&start[..start.len().min(24)])),
+    };
+    Fault::Misnamed { expected, found }
+}

@@ -1,0 +1,199 @@
+//! Reads an ORC source, a stripe at a time, through `orc-rust`.
+
+mod footer;
+mod schema;
+mod shred;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use bytes::Bytes;
+use orc_rust::reader::ChunkReader;
+use orc_rust::{ArrowReader, ArrowReaderBuilder};
+use parking_lot::Mutex;
+
+use super::column::{LeafType, Logical, Node, Physical, Unit};
+use super::input::{Input, Stream, library_fault};
+use super::table::{Batch, Decoder, Group, LeafBatch, TableSource};
+use crate::digest::checksum;
+use crate::error::{Fault, Result};
+use crate::settings::Profile;
+
+const BATCH_ROWS: usize = 1024;
+
+fn damaged(detail: impl std::fmt::Display) -> Fault {
+    Fault::damaged("ORC", detail)
+}
+
+fn fault(error: impl std::error::Error + 'static) -> Fault {
+    library_fault("ORC", &error)
+}
+
+pub(crate) struct OrcSource {
+    input: Input,
+    /// The offset and the rows of each stripe.
+    stripes: Vec<(u64, u64)>,
+    arrow: SchemaRef,
+    schema: Arc<[Node]>,
+    /// The leaves whose timestamps were found to have digits below a microsecond.
+    finer: Arc<Mutex<BTreeSet<usize>>>,
+}
+
+impl OrcSource {
+    /// Timestamps come as `target` has them, or else as INT96, which holds every one whole.
+    pub fn open(input: Input, target: Option<&[Node]>) -> Result<Self> {
+        footer::check(&input)?;
+        let builder = ArrowReaderBuilder::try_new(Watched::new(&input)).map_err(fault)?;
+        let stripes = builder.file_metadata().stripe_metadatas().iter();
+        let (natural, arrow) = schema::convert(&builder.schema());
+        Ok(Self {
+            stripes: stripes.map(|stripe| (stripe.offset(), stripe.number_of_rows())).collect(),
+            input,
+            arrow,
+            schema: target.map_or(natural.into(), Into::into),
+            finer: Arc::default(),
+        })
+    }
+
+    /// The schema to try first for a Parquet twin.
+    pub fn parquet_schema(&self, profile: Profile) -> Result<Vec<Node>> {
+        let mut schema = self.schema.to_vec();
+        schema::check_no_empty_struct(&schema)?;
+        schema::retype(&mut schema, |_, leaf| match leaf.logical {
+            Logical::Timestamp { .. } if profile == Profile::Hive => LeafType::INT96,
+            Logical::Timestamp { utc, .. } => LeafType::timestamp(Unit::Micros, utc),
+            _ => leaf,
+        });
+        Ok(schema)
+    }
+}
+
+impl TableSource for OrcSource {
+    fn schema(&self) -> &[Node] {
+        &self.schema
+    }
+
+    fn groups(&self) -> Vec<Group> {
+        let rows = self.stripes.iter().map(|&(_, rows)| if self.schema.is_empty() { 0 } else { rows });
+        rows.map(|rows| Group { rows, piece_rows: rows }).collect()
+    }
+
+    fn decoder(&self, group: usize) -> Result<Box<dyn Decoder>> {
+        let watched = Watched::new(&self.input);
+        let seen = watched.seen.clone();
+        let offset = self.stripes[group].0 as usize;
+        let builder = ArrowReaderBuilder::try_new(watched).map_err(fault)?;
+        let builder = builder.with_schema(self.arrow.clone()).with_batch_size(BATCH_ROWS);
+        Ok(Box::new(StripeDecoder {
+            reader: builder.with_file_byte_range(offset..offset.saturating_add(1)).build(),
+            rest: RecordBatch::new_empty(self.arrow.clone()),
+            schema: self.schema.clone(),
+            finer: self.finer.clone(),
+            seen,
+        }))
+    }
+
+    fn revised_schema(&self) -> Option<Vec<Node>> {
+        let finer = self.finer.lock();
+        let mut schema = self.schema.to_vec();
+        schema::retype(&mut schema, |at, leaf| match (leaf.physical, leaf.logical) {
+            (Physical::Int64, Logical::Timestamp { utc, .. }) if finer.contains(&at) => {
+                LeafType::timestamp(Unit::Nanos, utc)
+            }
+            _ => leaf,
+        });
+        (!finer.is_empty()).then_some(schema)
+    }
+}
+
+struct StripeDecoder {
+    reader: ArrowReader<Watched>,
+    /// Decoded, and not yet read.
+    rest: RecordBatch,
+    schema: Arc<[Node]>,
+    finer: Arc<Mutex<BTreeSet<usize>>>,
+    seen: Arc<Mutex<Seen>>,
+}
+
+impl StripeDecoder {
+    fn take(&mut self, most: usize) -> Result<RecordBatch> {
+        while self.rest.num_rows() == 0 {
+            let next = self.reader.next().ok_or_else(|| damaged("a stripe has fewer rows than it says"))?;
+            self.rest = next.map_err(fault)?;
+        }
+        let count = most.min(self.rest.num_rows());
+        let taken = self.rest.slice(0, count);
+        self.rest = self.rest.slice(count, self.rest.num_rows() - count);
+        Ok(taken)
+    }
+}
+
+impl Decoder for StripeDecoder {
+    fn skip(&mut self, mut rows: u64) -> Result<()> {
+        while rows > 0 {
+            rows -= self.take(rows.min(BATCH_ROWS as u64) as usize)?.num_rows() as u64;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {
+        let rows = self.take(most)?;
+        batch.iter_mut().for_each(LeafBatch::clear);
+        let finer = shred::shred(&self.schema, &rows, batch)?;
+        self.finer.lock().extend(finer);
+        Ok(rows.num_rows())
+    }
+
+    /// The library reads a stripe whole, so this covers all of it.
+    fn take_checksum(&mut self) -> u64 {
+        self.seen.lock().checksum
+    }
+
+    fn weight(&self) -> usize {
+        self.seen.lock().bytes + self.rest.get_array_memory_size()
+    }
+}
+
+#[derive(Default)]
+struct Seen {
+    bytes: usize,
+    checksum: u64,
+}
+
+/// An input that keeps a checksum of what the library reads from it.
+struct Watched {
+    input: Input,
+    seen: Arc<Mutex<Seen>>,
+}
+
+impl Watched {
+    fn new(input: &Input) -> Self {
+        Self { input: input.clone(), seen: Arc::default() }
+    }
+}
+
+impl ChunkReader for Watched {
+    type T = Stream;
+
+    fn len(&self) -> u64 {
+        self.input.len()
+    }
+
+    fn get_read(&self, offset: u64) -> std::io::Result<Stream> {
+        Ok(self.input.stream(offset))
+    }
+
+    fn get_bytes(&self, offset: u64, length: u64) -> std::io::Result<Bytes> {
+        let range = offset..offset.saturating_add(length);
+        if range.end > self.input.len() {
+            return Err(std::io::Error::other(damaged("a stream runs past the end of the file")));
+        }
+        let bytes = self.input.read(range).map_err(std::io::Error::other)?;
+        let mut seen = self.seen.lock();
+        seen.bytes += bytes.len();
+        seen.checksum = seen.checksum.wrapping_add(checksum(&bytes) ^ offset);
+        Ok(bytes.into())
+    }
+}

@@ -1,0 +1,250 @@
+//! Parquet's mix of runs and bit-packing, which holds levels and dictionary indices.
+
+use bytes::Bytes;
+
+use super::damaged;
+use super::thrift::{put_varint, take_varint};
+use crate::error::Result;
+
+/// The bits that numbers up to `largest` need.
+pub(super) fn width_of(largest: u32) -> u32 {
+    u32::BITS - largest.leading_zeros()
+}
+
+pub(super) fn put_run(out: &mut Vec<u8>, value: u32, count: usize, width: u32) {
+    put_varint(out, (count as u64) << 1);
+    out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8) as usize]);
+}
+
+pub(super) fn encode<T: Copy + Eq + Into<u32>>(out: &mut Vec<u8>, values: &[T], width: u32) {
+    // Shorter runs save next to nothing, and slow readers down.
+    const SHORTEST_RUN: usize = 32;
+    let (mut packed_from, mut at) = (0, 0);
+    while let Some(window) = values.get(at..at + SHORTEST_RUN) {
+        let value = window[0];
+        if window.iter().fold(true, |same, &other| same & (other == value)) {
+            let count = values[at..].iter().take_while(|&&other| other == value).count();
+            put_packed(out, &values[packed_from..at], width);
+            put_run(out, value.into(), count, width);
+            at += count;
+            packed_from = at;
+        } else {
+            at += SHORTEST_RUN;
+        }
+    }
+    put_packed(out, &values[packed_from..], width);
+}
+
+fn put_packed<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], width: u32) {
+    if !values.is_empty() {
+        put_varint(out, (values.len().div_ceil(8) as u64) << 1 | 1);
+        pack(out, values, width);
+    }
+}
+
+/// Packs groups of eight, lowest bit first, and fills the last group with zeros.
+pub(super) fn pack<T: Copy + Into<u32>>(out: &mut Vec<u8>, values: &[T], width: u32) {
+    let end = out.len() + values.len().div_ceil(8) * width as usize;
+    let (groups, rest) = if width <= 16 { values.as_chunks::<8>() } else { (&[][..], values) };
+    for group in groups {
+        let half = |four: &[T]| four.iter().rfold(0, |bits, &value| bits << width | u64::from(value.into()));
+        let bits = u128::from(half(&group[..4])) | u128::from(half(&group[4..])) << (4 * width);
+        let group_end = out.len() + width as usize;
+        out.extend_from_slice(&bits.to_le_bytes());
+        out.truncate(group_end);
+    }
+    let (mut bits, mut held) = (0_u64, 0);
+    for &value in rest {
+        bits |= u64::from(value.into()) << held;
+        held += width;
+        while held >= 8 {
+            out.push(bits as u8);
+            (bits, held) = (bits >> 8, held - 8);
+        }
+    }
+    out.push(bits as u8);
+    out.resize(end, 0);
+}
+
+/// Reads what [`encode`] writes, any number of values at a time.
+#[derive(Default)]
+pub(super) struct Decoder {
+    data: Bytes,
+    width: usize,
+    /// Where the next run's header is.
+    next_run: usize,
+    left: usize,
+    run: Run,
+}
+
+enum Run {
+    Repeated(u32),
+    Packed { bit: usize },
+}
+
+impl Default for Run {
+    fn default() -> Self {
+        Self::Repeated(0)
+    }
+}
+
+impl Decoder {
+    pub fn new(data: Bytes, width: u32) -> Result<Self> {
+        if width > 32 {
+            return Err(damaged("a page packs its values in more than 32 bits"));
+        }
+        Ok(Self { data, width: width as usize, ..Self::default() })
+    }
+
+    /// A decoder of bit-packed values that have no header.
+    pub fn packed(data: Bytes, width: u32) -> Self {
+        Self {
+            next_run: data.len(),
+            left: data.len() * 8 / width as usize,
+            run: Run::Packed { bit: 0 },
+            width: width as usize,
+            data,
+        }
+    }
+
+    /// How many of the next `wanted` values the current run holds.
+    fn available(&mut self, wanted: usize) -> Result<usize> {
+        while self.left == 0 {
+            self.start_run().ok_or_else(|| damaged("a page ends before its last value"))?;
+        }
+        Ok(self.left.min(wanted))
+    }
+
+    fn start_run(&mut self) -> Option<()> {
+        let mut rest = self.data.get(self.next_run..)?;
+        let header = u32::try_from(take_varint(&mut rest)?).ok()? as usize;
+        let start = self.data.len() - rest.len();
+        if header & 1 == 1 {
+            // Some writers leave out the padding of the last group.
+            let stored = (rest.len() * 8).checked_div(self.width).unwrap_or(usize::MAX);
+            self.left = stored.min((header >> 1) * 8);
+            self.run = Run::Packed { bit: start * 8 };
+            self.next_run = start + (header >> 1) * self.width;
+        } else {
+            let value = rest.get(..self.width.div_ceil(8))?;
+            self.left = header >> 1;
+            self.run = Run::Repeated(value.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte)));
+            self.next_run = start + value.len();
+        }
+        Some(())
+    }
+
+    /// Passes over `count` values if they are one run of `value`, as levels with no nulls are.
+    pub fn skip_run_of(&mut self, value: u32, count: usize) -> Result<bool> {
+        let is_run = self.available(count)? == count
+            && matches!(self.run, Run::Repeated(repeated) if repeated == value);
+        if is_run {
+            self.left -= count;
+        }
+        Ok(is_run)
+    }
+
+    pub fn skip(&mut self, mut count: usize) -> Result<()> {
+        while count > 0 {
+            let step = self.available(count)?;
+            if let Run::Packed { bit } = &mut self.run {
+                *bit += step * self.width;
+            }
+            self.left -= step;
+            count -= step;
+        }
+        Ok(())
+    }
+
+    /// Appends the next `count` values to `out`, each through `cast`.
+    #[inline]
+    pub fn read<T: Clone>(
+        &mut self,
+        mut count: usize,
+        out: &mut Vec<T>,
+        cast: impl Fn(u32) -> T,
+    ) -> Result<()> {
+        while count > 0 {
+            let step = self.available(count)?;
+            match &mut self.run {
+                Run::Repeated(value) => out.resize(out.len() + step, cast(*value)),
+                Run::Packed { bit } => {
+                    unpack(&self.data, *bit, self.width, step, out, &cast);
+                    *bit += step * self.width;
+                }
+            }
+            self.left -= step;
+            count -= step;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn unpack<T>(
+    data: &[u8],
+    mut bit: usize,
+    width: usize,
+    mut count: usize,
+    out: &mut Vec<T>,
+    cast: &impl Fn(u32) -> T,
+) {
+    let mask = (1_u64 << width) - 1;
+    let word_at = |bit: usize| {
+        let rest = &data[bit / 8..];
+        let word = rest.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+        word.unwrap_or_else(|| rest.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))) >> (bit % 8)
+    };
+    out.reserve(count);
+    // One load holds at least 57 bits, which is four narrow values.
+    while width <= 14 && count >= 8 {
+        let (low, high) = (word_at(bit), word_at(bit + 4 * width));
+        out.extend(std::array::from_fn::<_, 8, _>(|at| {
+            let word = if at < 4 { low } else { high };
+            cast((word >> (at % 4 * width) & mask) as u32)
+        }));
+        bit += 8 * width;
+        count -= 8;
+    }
+    out.extend((0..count).map(|at| cast((word_at(bit + at * width) & mask) as u32)));
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn packs_the_example_of_the_format() {
+        let mut out = Vec::new();
+        encode(&mut out, &[0_u32, 1, 2, 3, 4, 5, 6, 7], 3);
+        assert_eq!(out, [0b11, 0b1000_1000, 0b1100_0110, 0b1111_1010]);
+    }
+
+    #[test]
+    fn any_mix_of_reads_and_skips_gives_the_values_back() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for width in 0..=32 {
+            let mut values = Vec::new();
+            while values.len() < 2000 {
+                let value = (rng.random::<u64>() & ((1 << width) - 1)) as u32;
+                let repeats = if rng.random_ratio(1, 30) { rng.random_range(1..200) } else { 1 };
+                values.resize(values.len() + repeats, value);
+            }
+            let mut bytes = Vec::new();
+            encode(&mut bytes, &values, width);
+            let mut decoder = Decoder::new(bytes.into(), width).unwrap();
+            for expected in values.chunks(rng.random_range(1..90)) {
+                if rng.random() {
+                    decoder.skip(expected.len()).unwrap();
+                } else {
+                    let mut read = Vec::new();
+                    decoder.read(expected.len(), &mut read, |value| value).unwrap();
+                    assert_eq!(read, expected, "width {width}");
+                }
+            }
+            assert!(decoder.skip(8).is_err());
+        }
+    }
+}

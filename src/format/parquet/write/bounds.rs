@@ -1,0 +1,190 @@
+//! The least and the greatest value of a page or a chunk, by which readers skip it.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use crate::format::column::{LeafType, Logical, Physical, Strings};
+
+/// Longer text is cut, so that a footer stays small.
+const LONGEST: usize = 64;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Bounds {
+    /// Nulls alone.
+    Empty,
+    /// No bounds would be true. Engines rank NaN above all numbers but the format leaves it out of
+    /// statistics, so with bounds a filter such as `x > 5` would silently pass over its rows.
+    Unordered,
+    /// As PLAIN bytes, with no length before them.
+    Between(Vec<u8>, Vec<u8>),
+}
+
+impl Bounds {
+    pub fn of_words(physical: Physical, words: &[u64]) -> Self {
+        let Some(&first) = words.first() else {
+            return Self::Empty;
+        };
+        let extremes = |key: fn(u64) -> i64| {
+            let keys = words.iter().map(|&word| key(word));
+            keys.fold((key(first), key(first)), |(low, high), key| (low.min(key), high.max(key)))
+        };
+        let (low, high) = match physical {
+            Physical::Double => {
+                let (low, high) = extremes(|bits| float_order(bits as i64));
+                (f64::from_bits(float_order(low) as u64), f64::from_bits(float_order(high) as u64))
+            }
+            Physical::Float => {
+                let (low, high) =
+                    extremes(|bits| float_order(f64::from(f32::from_bits(bits as u32)).to_bits() as i64));
+                (f64::from_bits(float_order(low) as u64), f64::from_bits(float_order(high) as u64))
+            }
+            _ => {
+                let (low, high) = extremes(|bits| bits as i64);
+                let width = match physical {
+                    Physical::Bool => 1,
+                    Physical::Int32 => 4,
+                    _ => 8,
+                };
+                return Self::Between(low.to_le_bytes()[..width].into(), high.to_le_bytes()[..width].into());
+            }
+        };
+        if low.is_nan() || high.is_nan() {
+            return Self::Unordered;
+        }
+        // The format asks that a zero bound cover both zeros.
+        let (low, high) = (if low == 0.0 { -0.0 } else { low }, high + 0.0);
+        match physical {
+            Physical::Float => {
+                Self::Between((low as f32).to_le_bytes().into(), (high as f32).to_le_bytes().into())
+            }
+            _ => Self::Between(low.to_le_bytes().into(), high.to_le_bytes().into()),
+        }
+    }
+
+    pub fn of_strings(
+        kind: LeafType,
+        strings: &Strings,
+        mut ranges: impl Iterator<Item = Range<usize>>,
+    ) -> Self {
+        let Some(first) = ranges.next() else {
+            return Self::Empty;
+        };
+        let (mut low, mut high) = (&strings.data[first.clone()], &strings.data[first]);
+        for range in ranges {
+            let value = &strings.data[range];
+            // Most values fall between the bounds by their first two bytes alone.
+            let inside = kind.physical == Physical::Bytes
+                && matches!((prefix(low), prefix(value), prefix(high)), (Some(a), Some(b), Some(c)) if a < b && b < c);
+            if inside {
+                continue;
+            }
+            if compare(kind, value, low).is_lt() {
+                low = value;
+            } else if compare(kind, value, high).is_gt() {
+                high = value;
+            }
+        }
+        match kind.physical {
+            Physical::Int96 => Self::Unordered,
+            Physical::Bytes => {
+                let is_text = kind.logical == Logical::Text;
+                let high = at_least(high, is_text);
+                high.map_or(Self::Unordered, |high| Self::Between(cut(low, is_text).into(), high))
+            }
+            _ => Self::Between(low.into(), high.into()),
+        }
+    }
+
+    pub fn widen(&mut self, kind: LeafType, other: &Self) {
+        match (&mut *self, other) {
+            (_, Self::Empty) | (Self::Unordered, _) => {}
+            (Self::Empty, _) | (_, Self::Unordered) => *self = other.clone(),
+            (Self::Between(low, high), Self::Between(other_low, other_high)) => {
+                if compare(kind, other_low, low).is_lt() {
+                    low.clone_from(other_low);
+                }
+                if compare(kind, other_high, high).is_gt() {
+                    high.clone_from(other_high);
+                }
+            }
+        }
+    }
+}
+
+#[inline]
+fn prefix(bytes: &[u8]) -> Option<u32> {
+    bytes.first_chunk().map(|bytes| u32::from_be_bytes(*bytes))
+}
+
+/// Maps the bits of a double to an integer that sorts as the double does, and back again.
+#[inline]
+fn float_order(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+fn compare(kind: LeafType, a: &[u8], b: &[u8]) -> Ordering {
+    let signed = |bytes: &[u8]| {
+        let bits = bytes.iter().rfold(0_i64, |bits, &byte| bits << 8 | i64::from(byte));
+        bits << (64 - 8 * bytes.len())
+    };
+    match kind.physical {
+        Physical::Bool | Physical::Int32 | Physical::Int64 => signed(a).cmp(&signed(b)),
+        Physical::Float | Physical::Double => float_order(signed(a)).cmp(&float_order(signed(b))),
+        Physical::Fixed(_) => (a[0] as i8, a).cmp(&(b[0] as i8, b)),
+        Physical::Bytes | Physical::Int96 => a.cmp(b),
+    }
+}
+
+fn cut(value: &[u8], is_text: bool) -> &[u8] {
+    let is_start = |&at: &usize| !is_text || value.get(at).is_none_or(|byte| byte & 0xc0 != 0x80);
+    &value[..(0..=value.len().min(LONGEST)).rev().find(is_start).unwrap_or(0)]
+}
+
+/// A short value that is not less than `value`.
+fn at_least(value: &[u8], is_text: bool) -> Option<Vec<u8>> {
+    let mut start = cut(value, is_text).to_vec();
+    if start.len() == value.len() {
+        return Some(start);
+    }
+    if !is_text {
+        start.truncate(start.iter().rposition(|&byte| byte < 0xff)? + 1);
+        *start.last_mut()? += 1;
+        return Some(start);
+    }
+    let mut text = String::from_utf8(start).ok()?;
+    loop {
+        if let Some(next) = (text.pop()?..=char::MAX).nth(1) {
+            text.push(next);
+            return Some(text.into());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of_doubles(values: &[f64]) -> Bounds {
+        let words: Vec<u64> = values.iter().map(|value| value.to_bits()).collect();
+        Bounds::of_words(Physical::Double, &words)
+    }
+
+    #[test]
+    fn doubles_are_bounded_unless_one_is_nan() {
+        let between =
+            |low: f64, high: f64| Bounds::Between(low.to_le_bytes().into(), high.to_le_bytes().into());
+        assert_eq!(of_doubles(&[2.0, -1.5, -7.0]), between(-7.0, 2.0));
+        assert_eq!(of_doubles(&[0.0]), between(-0.0, 0.0));
+        assert_eq!(of_doubles(&[-0.0]), between(-0.0, 0.0));
+        assert_eq!(of_doubles(&[1.0, f64::NAN]), Bounds::Unordered);
+    }
+
+    #[test]
+    fn long_text_is_cut_to_bounds_that_still_hold() {
+        let mut strings = Strings::default();
+        strings.push(format!("x{}", "é".repeat(50)).as_bytes());
+        let bounds = Bounds::of_strings(LeafType::TEXT, &strings, strings.ranges(0..1));
+        let (low, high) = (format!("x{}", "é".repeat(31)), format!("x{}ê", "é".repeat(30)));
+        assert_eq!(bounds, Bounds::Between(low.into(), high.into()));
+    }
+}

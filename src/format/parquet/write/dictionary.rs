@@ -1,0 +1,121 @@
+//! Chooses, for each column chunk, between a dictionary and PLAIN, and builds the dictionary.
+//!
+//! The choice rests on the values alone. It gives up early on columns that are nearly unique,
+//! where a dictionary costs time and saves no space.
+
+use crate::format::column::{Strings, Values};
+
+pub(super) struct Dictionary {
+    pub entries: Values,
+    pub indices: Vec<u32>,
+}
+
+/// A dictionary pays when a value appears this many times on average.
+const REPEATS: usize = 5;
+/// After this many values, a column with almost no repeat is given up on.
+const TRIAL: usize = 4096;
+/// Values that collide this often are not worth more time.
+const LONGEST_PROBE: usize = 256;
+const MOST_BYTES: usize = 4 << 20;
+const VACANT: u32 = u32::MAX;
+
+pub(super) fn build(values: &Values) -> Option<Dictionary> {
+    if values.words.is_empty() { of_strings(&values.strings) } else { of_words(&values.words) }
+}
+
+#[inline]
+fn mix(a: u64, b: u64) -> u64 {
+    let product = u128::from(a ^ 0x9e37_79b9_7f4a_7c15) * u128::from(b ^ 0xc2b2_ae3d_27d4_eb4f);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// Numbers `count` values by first appearance. `key` gives a value's hash and a short stand-in for
+/// it, and `same` tells apart two values whose stand-ins are equal. Returns each value's number,
+/// and the first value that has each number.
+#[inline]
+fn number<K: Copy + PartialEq>(
+    count: usize,
+    most: usize,
+    key: impl Fn(usize) -> (u64, K),
+    same: impl Fn(usize, usize) -> bool,
+) -> Option<(Vec<u32>, Vec<usize>)> {
+    // The table is sparse, as each collision costs a mispredicted branch.
+    let mask = (4 * most).next_power_of_two() - 1;
+    let mut slots = vec![VACANT; mask + 1];
+    let (mut keys, mut firsts) = (Vec::<K>::new(), Vec::new());
+    let mut indices = vec![0; count];
+    for (at, index) in indices.iter_mut().enumerate() {
+        let (hash, key) = key(at);
+        let mut probe = 0;
+        *index = loop {
+            let slot = &mut slots[(hash as usize).wrapping_add(probe) & mask];
+            match keys.get(*slot as usize) {
+                Some(known) if *known == key && same(firsts[*slot as usize], at) => break *slot,
+                Some(_) if probe < LONGEST_PROBE => probe += 1,
+                Some(_) => return None,
+                None => {
+                    let is_unique = keys.len() == TRIAL && at < TRIAL + TRIAL / 32;
+                    if keys.len() == most || is_unique {
+                        return None;
+                    }
+                    *slot = keys.len() as u32;
+                    keys.push(key);
+                    firsts.push(at);
+                    break *slot;
+                }
+            }
+        };
+    }
+    Some((indices, firsts))
+}
+
+fn of_words(words: &[u64]) -> Option<Dictionary> {
+    let most = (words.len() / REPEATS).min(MOST_BYTES / 8);
+    let key = |at: usize| (mix(words[at], 0), words[at]);
+    let (indices, firsts) = number(words.len(), most, key, |_, _| true)?;
+    let mut entries = Values::default();
+    entries.words.extend(firsts.iter().map(|&at| words[at]));
+    Some(Dictionary { entries, indices })
+}
+
+fn of_strings(strings: &Strings) -> Option<Dictionary> {
+    const HEAD: usize = 32;
+    /// A window on this keeps the first bytes of a head and clears the rest.
+    static KEEP: [u8; 2 * HEAD] = {
+        let mut keep = [0; 2 * HEAD];
+        let mut at = 0;
+        while at < HEAD {
+            keep[at] = 0xff;
+            at += 1;
+        }
+        keep
+    };
+    let key = |at: usize| {
+        let range = strings.range(at);
+        let kept = range.len().min(HEAD);
+        let bytes = strings.data[range.start..].first_chunk().copied().unwrap_or_else(|| {
+            let mut padded = [0; HEAD];
+            padded[..kept].copy_from_slice(&strings.data[range.start..][..kept]);
+            padded
+        });
+        let (bytes, keep) = (bytes.as_chunks::<8>().0, KEEP[HEAD - kept..].as_chunks::<8>().0);
+        let head: [u64; 4] =
+            std::array::from_fn(|at| u64::from_le_bytes(bytes[at]) & u64::from_le_bytes(keep[at]));
+        let mut hash = mix(head[0], head[1]) ^ mix(head[3] ^ range.len() as u64, head[2]).rotate_left(23);
+        if range.len() > HEAD {
+            hash = crate::digest::checksum(&strings.data[range.clone()]);
+        }
+        (hash, (head, range.len()))
+    };
+    let same =
+        |first: usize, at: usize| strings.range(at).len() <= HEAD || strings.get(first) == strings.get(at);
+    // Text is dearer than a number, so fewer repeats pay.
+    let most = (strings.len() / 2).min(1 << 16);
+    let (indices, firsts) = number(strings.len(), most, key, same)?;
+    if firsts.is_empty() || firsts.iter().map(|&at| strings.range(at).len()).sum::<usize>() > MOST_BYTES {
+        return None;
+    }
+    let mut entries = Values::default();
+    firsts.iter().for_each(|&at| entries.strings.push(strings.get(at)));
+    Some(Dictionary { entries, indices })
+}

@@ -1,0 +1,244 @@
+//! The last segment of a Parquet twin: the page indexes, then the file's metadata.
+//!
+//! The numbers are the field ids and the enum values of `parquet.thrift`.
+
+use std::ops::Range;
+
+use super::bounds::Bounds;
+use super::chunk::Chunk;
+use super::{RowGroup, Table, encoding};
+use crate::format::CONVERTER_VERSION;
+use crate::format::column::{GroupKind, Leaf, LeafType, Logical, Node, NodeKind, Physical, Unit, leaves};
+use crate::format::parquet::MAGIC;
+use crate::format::parquet::thrift::{Fields, put_struct};
+use crate::settings::Codec;
+
+/// A column chunk at its place in the file.
+struct Placed<'a> {
+    leaf: &'a Leaf,
+    chunk: &'a Chunk,
+    /// Where its row group starts.
+    base: u64,
+    column_index: Option<Range<u64>>,
+    offset_index: Range<u64>,
+}
+
+/// The footer for a file of the magic bytes and then `groups`.
+pub(crate) fn footer(table: &Table, groups: &[RowGroup], notes: &[String]) -> Vec<u8> {
+    let leaves = leaves(&table.schema);
+    let mut placed = Vec::new();
+    let mut base = MAGIC.len() as u64;
+    for group in groups {
+        placed.extend(leaves.iter().zip(&group.chunks).map(|(leaf, chunk)| Placed {
+            leaf,
+            chunk,
+            base,
+            column_index: None,
+            offset_index: 0..0,
+        }));
+        base += group.len;
+    }
+
+    let mut out = Vec::new();
+    let mut put_index = |fill: fn(&mut Fields, &Placed), placed: &Placed| {
+        let start = base + out.len() as u64;
+        put_struct(&mut out, |fields| fill(fields, placed));
+        start..base + out.len() as u64
+    };
+    for placed in &mut placed {
+        if placed.chunk.pages.iter().all(|page| page.bounds != Bounds::Unordered) {
+            placed.column_index = Some(put_index(put_column_index, placed));
+        }
+    }
+    for placed in &mut placed {
+        placed.offset_index = put_index(put_offset_index, placed);
+    }
+
+    let metadata_start = out.len();
+    put_struct(&mut out, |file| {
+        file.put(1, 1_i32);
+        put_schema(file, &table.schema);
+        file.put(3, groups.iter().map(|group| group.rows as i64).sum::<i64>());
+        let groups = groups.iter().zip(placed.chunks(leaves.len().max(1)));
+        file.structs(4, groups, |fields, (group, chunks)| put_row_group(fields, table, group, chunks));
+        if !notes.is_empty() {
+            let notes = serde_json::Value::from(notes).to_string();
+            file.structs(5, std::iter::once(notes), |pair, notes| {
+                pair.put(1, &b"twinfs.notes"[..]).put(2, notes.as_bytes());
+            });
+        }
+        // Java readers distrust the statistics of a writer whose name is not of this form.
+        let writer = format!("twinfs version {CONVERTER_VERSION}.0.0 (build converter)");
+        file.put(6, writer.as_bytes());
+        file.structs(7, leaves.iter(), |order, _| {
+            order.nest(1, |_| {});
+        });
+    });
+    let metadata_len = (out.len() - metadata_start) as u32;
+    out.extend(metadata_len.to_le_bytes());
+    out.extend(MAGIC);
+    out
+}
+
+fn put_column_index(index: &mut Fields, placed: &Placed) {
+    const UNORDERED: i32 = 0;
+    let pages = || placed.chunk.pages.iter();
+    let bounds = || {
+        pages().map(|page| match &page.bounds {
+            Bounds::Between(low, high) => (&low[..], &high[..]),
+            _ => (&[][..], &[][..]),
+        })
+    };
+    index.flags(1, pages().map(|page| page.bounds == Bounds::Empty));
+    index.list(2, bounds().map(|(low, _)| low)).list(3, bounds().map(|(_, high)| high));
+    index.put(4, UNORDERED).list(5, pages().map(|page| page.nulls as i64));
+}
+
+fn put_offset_index(index: &mut Fields, placed: &Placed) {
+    index.structs(1, placed.chunk.pages.iter(), |location, page| {
+        location.put(1, (placed.base + page.span.start) as i64);
+        location.put(2, len(&page.span) as i32).put(3, page.first_row as i64);
+    });
+}
+
+fn len(span: &Range<u64>) -> i64 {
+    (span.end - span.start) as i64
+}
+
+fn put_row_group(fields: &mut Fields, table: &Table, group: &RowGroup, chunks: &[Placed]) {
+    let total = |size: fn(&Chunk) -> i64| group.chunks.iter().map(size).sum::<i64>();
+    fields.structs(1, chunks.iter(), |fields, placed| {
+        fields.put(2, 0_i64).nest(3, |fields| put_chunk(fields, table.codec, placed));
+        fields.put(4, placed.offset_index.start as i64).put(5, len(&placed.offset_index) as i32);
+        if let Some(index) = &placed.column_index {
+            fields.put(6, index.start as i64).put(7, len(index) as i32);
+        }
+    });
+    fields.put(2, total(|chunk| chunk.uncompressed as i64)).put(3, group.rows as i64);
+    fields.put(5, chunks[0].base as i64).put(6, total(|chunk| len(&chunk.span)));
+}
+
+fn put_chunk(fields: &mut Fields, codec: Codec, placed: &Placed) {
+    let Placed { leaf, chunk, base, .. } = *placed;
+    let values = if chunk.has_dictionary { encoding::PLAIN_DICTIONARY } else { encoding::PLAIN };
+    let codec: i32 = match codec {
+        Codec::None => 0,
+        Codec::Snappy => 1,
+        Codec::Zstd => 6,
+    };
+    fields.put(1, physical_code(leaf.kind.physical)).list(2, [values, encoding::RLE].into_iter());
+    fields.list(3, leaf.path.iter().map(String::as_bytes)).put(4, codec);
+    fields.put(5, chunk.pages.iter().map(|page| page.entries as i64).sum::<i64>());
+    fields.put(6, chunk.uncompressed as i64).put(7, len(&chunk.span));
+    let first_page = chunk.pages.first().map_or(chunk.span.start, |page| page.span.start);
+    fields.put(9, (base + first_page) as i64);
+    if chunk.has_dictionary {
+        fields.put(11, (base + chunk.span.start) as i64);
+    }
+    fields.nest(12, |fields| put_statistics(fields, leaf.kind, chunk));
+    if let Some((offset, len)) = chunk.filter {
+        fields.put(14, (base + offset) as i64).put(15, len as i32);
+    }
+}
+
+fn put_statistics(fields: &mut Fields, kind: LeafType, chunk: &Chunk) {
+    let mut bounds = Bounds::Empty;
+    chunk.pages.iter().for_each(|page| bounds.widen(kind, &page.bounds));
+    let nulls = chunk.pages.iter().map(|page| page.nulls as i64).sum::<i64>();
+    let Bounds::Between(low, high) = &bounds else {
+        fields.put(3, nulls);
+        return;
+    };
+    // Old readers know only these two fields, whose order is right for numbers alone.
+    if kind.physical.is_word() {
+        fields.put(1, &high[..]).put(2, &low[..]);
+    }
+    fields.put(3, nulls).put(5, &high[..]).put(6, &low[..]);
+}
+
+fn physical_code(physical: Physical) -> i32 {
+    match physical {
+        Physical::Bool => 0,
+        Physical::Int32 => 1,
+        Physical::Int64 => 2,
+        Physical::Int96 => 3,
+        Physical::Float => 4,
+        Physical::Double => 5,
+        Physical::Bytes => 6,
+        Physical::Fixed(_) => 7,
+    }
+}
+
+fn put_schema(file: &mut Fields, schema: &[Node]) {
+    fn flatten<'a>(nodes: &'a [Node], out: &mut Vec<Option<&'a Node>>) {
+        for node in nodes {
+            out.push(Some(node));
+            if let NodeKind::Group(_, children) = &node.kind {
+                flatten(children, out);
+            }
+        }
+    }
+    let root = None;
+    let mut nodes = vec![root];
+    flatten(schema, &mut nodes);
+    file.structs(2, nodes.into_iter(), |element, node| match node {
+        Some(node) => put_node(element, node),
+        None => {
+            element.put(4, &b"schema"[..]).put(5, schema.len() as i32);
+        }
+    });
+}
+
+fn put_node(element: &mut Fields, node: &Node) {
+    if let NodeKind::Leaf(leaf) = node.kind {
+        element.put(1, physical_code(leaf.physical));
+        if let Physical::Fixed(width) = leaf.physical {
+            element.put(2, width as i32);
+        }
+    }
+    element.put(3, node.repetition as i32).put(4, node.name.as_bytes());
+    match &node.kind {
+        NodeKind::Leaf(leaf) => put_annotation(element, leaf.logical),
+        NodeKind::Group(kind, children) => {
+            element.put(5, children.len() as i32);
+            match kind {
+                GroupKind::Map => element.put(6, 1_i32).choice(10, 2),
+                GroupKind::List => element.put(6, 3_i32).choice(10, 3),
+                GroupKind::Struct | GroupKind::Union => element,
+            };
+        }
+    }
+}
+
+/// Writes the old converted type (field 6) and the logical type (field 10).
+fn put_annotation(element: &mut Fields, logical: Logical) {
+    let detailed = |element: &mut Fields, member: u8, fill: &dyn Fn(&mut Fields)| {
+        element.nest(10, |union| {
+            union.nest(member, fill);
+        });
+    };
+    match logical {
+        Logical::Text => _ = element.put(6, 0_i32).choice(10, 1),
+        Logical::Date => _ = element.put(6, 6_i32).choice(10, 6),
+        Logical::Decimal { precision, scale } => {
+            let (precision, scale) = (precision as i32, scale as i32);
+            element.put(6, 5_i32).put(7, scale).put(8, precision);
+            detailed(element, 5, &|decimal| _ = decimal.put(1, scale).put(2, precision));
+        }
+        Logical::Timestamp { unit, utc } => {
+            // The converted type means an instant, so local times go without it.
+            if utc && unit == Unit::Micros {
+                element.put(6, 10_i32);
+            }
+            detailed(element, 8, &|timestamp| _ = timestamp.flag(1, utc).choice(2, unit as u8));
+        }
+        Logical::Narrow(bits) => {
+            element.put(6, if bits == 8 { 15_i32 } else { 16 });
+            detailed(element, 10, &|integer| _ = integer.put(1, bits as i8).flag(2, true));
+        }
+        Logical::Plain => {}
+        Logical::Uuid | Logical::Float16 | Logical::Interval | Logical::Unsigned | Logical::Time { .. } => {
+            unreachable!("only Parquet sources have {logical:?}, and they get no Parquet twin")
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Compares 64 bytes at a time, and gives the matches as bits.
+//!
+//! SSE2 and NEON are part of every x86-64 and 64-bit Arm processor. AVX2 is not, so callers ask for
+//! it at run time.
+
+use std::ops::Range;
+
+pub(crate) const BLOCK: usize = 64;
+
+/// A way to compare a block with several bytes.
+pub(crate) trait Compare: Copy {
+    /// For each needle, the bits of the bytes that equal it, with the first byte lowest.
+    fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N];
+}
+
+/// Works on every processor.
+#[derive(Clone, Copy)]
+pub(crate) struct Baseline;
+
+#[cfg(any(test, not(any(target_arch = "x86_64", target_arch = "aarch64"))))]
+fn equal_bytewise<const N: usize>(block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
+    needles.map(|needle| block.iter().rfold(0, |bits, &byte| bits << 1 | u64::from(byte == needle)))
+}
+
+impl Compare for Baseline {
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
+        use std::arch::x86_64::*;
+        let mut found = [0; N];
+        for (at, lane) in block.as_chunks::<16>().0.iter().enumerate() {
+            for (bits, needle) in found.iter_mut().zip(needles) {
+                // SAFETY: SSE2 is always there, and the load may be unaligned and stays in `lane`.
+                let matches = unsafe {
+                    let bytes = _mm_loadu_si128(lane.as_ptr().cast());
+                    _mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(needle as i8)))
+                };
+                *bits |= u64::from(matches as u16) << (16 * at);
+            }
+        }
+        found
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[inline(always)]
+    fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
+        use std::arch::aarch64::*;
+        const WEIGHTS: [u8; 16] = [1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128];
+        // SAFETY: NEON is always there, and each load stays in `block` or `WEIGHTS`.
+        needles.map(|needle| unsafe {
+            let [a, b, c, d] = [0, 16, 32, 48].map(|at| {
+                let matches = vceqq_u8(vld1q_u8(block.as_ptr().add(at)), vdupq_n_u8(needle));
+                vandq_u8(matches, vld1q_u8(WEIGHTS.as_ptr()))
+            });
+            // Adding neighbours three times over folds eight weighted bytes into one.
+            let fours = vpaddq_u8(vpaddq_u8(a, b), vpaddq_u8(c, d));
+            vgetq_lane_u64::<0>(vreinterpretq_u64_u8(vpaddq_u8(fours, fours)))
+        })
+    }
+
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
+        equal_bytewise(block, needles)
+    }
+}
+
+/// Proof that the processor has AVX2, with the bit instructions that came alongside it.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+struct Avx2(());
+
+#[cfg(target_arch = "x86_64")]
+impl Compare for Avx2 {
+    #[inline(always)]
+    fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
+        use std::arch::x86_64::*;
+        let mut found = [0; N];
+        for (at, lane) in block.as_chunks::<32>().0.iter().enumerate() {
+            for (bits, needle) in found.iter_mut().zip(needles) {
+                // SAFETY: `self` proves AVX2, and the load may be unaligned and stays in `lane`.
+                let matches = unsafe {
+                    let bytes = _mm256_loadu_si256(lane.as_ptr().cast());
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(needle as i8)))
+                };
+                *bits |= u64::from(matches as u32) << (32 * at);
+            }
+        }
+        found
+    }
+}
+
+/// A hot loop, to be compiled once for each set of instructions. `run` must be `#[inline(always)]`.
+pub(crate) trait Kernel {
+    type Output;
+    fn run(self, compare: impl Compare) -> Self::Output;
+}
+
+/// Runs `kernel` with the best instructions that this processor has.
+#[inline]
+pub(crate) fn dispatch<K: Kernel>(kernel: K) -> K::Output {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,lzcnt")]
+        fn with_avx2<K: Kernel>(kernel: K) -> K::Output {
+            kernel.run(Avx2(()))
+        }
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("bmi1") && has!("bmi2") && has!("popcnt") && has!("lzcnt") {
+            // SAFETY: every feature that the function uses was just found.
+            return unsafe { with_avx2(kernel) };
+        }
+    }
+    kernel.run(Baseline)
+}
+
+/// The bytes after the last whole block of `bytes`, padded with zeros.
+#[inline(always)]
+pub(crate) fn last_block(rest: &[u8]) -> [u8; BLOCK] {
+    let mut block = [0; BLOCK];
+    block[..rest.len()].copy_from_slice(rest);
+    block
+}
+
+/// Which bytes of a text matched: for each block, its bits and how many blocks before it
+/// have any.
+pub(crate) struct Matches(Vec<(u64, usize)>);
+
+/// Finds the bytes that are among `needles`, none of which may be zero.
+pub(crate) fn find_any(text: &[u8], needles: [u8; 4]) -> Matches {
+    struct Find<'a>(&'a [u8], [u8; 4]);
+    impl Kernel for Find<'_> {
+        type Output = Matches;
+
+        #[inline(always)]
+        fn run(self, compare: impl Compare) -> Matches {
+            let (blocks, rest) = self.0.as_chunks();
+            let mut found = Vec::with_capacity(blocks.len() + 1);
+            let mut before = 0;
+            for block in blocks.iter().chain([&last_block(rest)]) {
+                let [a, b, c, d] = compare.equal(block, self.1);
+                found.push((a | b | c | d, before));
+                before += usize::from(a | b | c | d != 0);
+            }
+            Matches(found)
+        }
+    }
+    dispatch(Find(text, needles))
+}
+
+impl Matches {
+    #[inline]
+    pub fn any_in(&self, range: Range<usize>) -> bool {
+        let (first, last) = (range.start / BLOCK, range.end / BLOCK);
+        let ((head, before_head), (tail, before_tail)) = (self.0[first], self.0[last]);
+        let (from, until) = (u64::MAX << (range.start % BLOCK), !(u64::MAX << (range.end % BLOCK)));
+        let within = (first == last) & (head & from & until != 0);
+        let between = before_tail > before_head + usize::from(head != 0);
+        within | (first != last) & ((head & from != 0) | (tail & until != 0) | between)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn every_instruction_set_agrees_with_the_plain_loop() {
+        struct Equal([u8; BLOCK]);
+        impl Kernel for Equal {
+            type Output = [u64; 3];
+
+            #[inline(always)]
+            fn run(self, compare: impl Compare) -> [u64; 3] {
+                compare.equal(&self.0, [0, 1, 255])
+            }
+        }
+        let mut rng = StdRng::seed_from_u64(4);
+        for _ in 0..500 {
+            let block = std::array::from_fn(|_| rng.random_range(0..4_u8).wrapping_sub(1));
+            let expected = equal_bytewise(&block, [0, 1, 255]);
+            assert_eq!(Equal(block).run(Baseline), expected);
+            assert_eq!(dispatch(Equal(block)), expected);
+        }
+    }
+}

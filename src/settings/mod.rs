@@ -1,0 +1,121 @@
+//! The settings that shape a twin, and the rules that give them to each source.
+//!
+//! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
+
+mod rules;
+mod values;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use toml::Value;
+
+pub(crate) use rules::{CONFIG_NAME, Overrides, Rules, glob_for, toml_string};
+pub(crate) use values::{
+    BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, SchemaScope,
+};
+
+/// `None` in a dialect field means that it is detected. `Some(None)` means "there is none".
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// The file is a CSV source whatever its extension.
+    pub is_csv: bool,
+    pub strict: bool,
+    pub encoding: Option<String>,
+    pub delimiter: Option<Option<u8>>,
+    /// A space after the delimiter belongs to it. Counts only when `delimiter` is set.
+    pub spaced: bool,
+    pub quote: Option<Option<u8>>,
+    pub escape: Option<Escape>,
+    pub comment: Option<u8>,
+    pub header: Option<bool>,
+    pub skip_rows: Option<u64>,
+    pub skip_footer: u64,
+    pub keep_empty_rows: bool,
+    pub bad_rows: BadRows,
+    pub null_values: Option<Vec<String>>,
+    pub date_order: Option<DateOrder>,
+    pub decimal: Option<NumberStyle>,
+    pub date_format: Vec<String>,
+    pub types: BTreeMap<String, ColumnType>,
+    pub all_text: bool,
+    pub schema: SchemaScope,
+    pub compression: Codec,
+    /// In bytes of source.
+    pub row_group_size: Option<u64>,
+    pub bloom_filter: Vec<String>,
+    pub csv_delimiter: Option<u8>,
+    pub csv_null: String,
+    pub binary: Binary,
+    pub profile: Profile,
+}
+
+type Setter = fn(&mut Settings, &Value) -> Result<(), String>;
+
+/// Every key, with how it is read.
+const KEYS: &[(&str, Setter)] = {
+    use values::*;
+    &[
+        ("format", |s, v| put(&mut s.is_csv, choice(v, &[("csv", true)]))),
+        ("strict", |s, v| put(&mut s.strict, flag(v))),
+        ("encoding", |s, v| put(&mut s.encoding, encoding(v))),
+        ("delimiter", |s, v| {
+            let (byte, spaced) = delimiter(v)?;
+            (s.delimiter, s.spaced) = (Some(byte), spaced);
+            Ok(())
+        }),
+        ("quote", |s, v| put(&mut s.quote, symbol_or_none(v))),
+        ("escape", |s, v| put(&mut s.escape, choice(v, Escape::NAMES))),
+        ("comment", |s, v| put(&mut s.comment, symbol_or_none(v))),
+        ("header", |s, v| put(&mut s.header, flag(v))),
+        ("skip_rows", |s, v| put(&mut s.skip_rows, count(v))),
+        ("skip_footer", |s, v| put(&mut s.skip_footer, count(v))),
+        ("keep_empty_rows", |s, v| put(&mut s.keep_empty_rows, flag(v))),
+        ("bad_rows", |s, v| put(&mut s.bad_rows, choice(v, BadRows::NAMES))),
+        ("null_values", |s, v| put(&mut s.null_values, texts(v))),
+        ("date_order", |s, v| put(&mut s.date_order, choice(v, DateOrder::NAMES))),
+        ("decimal", |s, v| put(&mut s.decimal, choice(v, NumberStyle::NAMES))),
+        ("date_format", |s, v| put(&mut s.date_format, date_formats(v))),
+        ("types", |s, v| column_types(v).map(|types| s.types.extend(types))),
+        ("all_text", |s, v| put(&mut s.all_text, flag(v))),
+        ("schema", |s, v| put(&mut s.schema, choice(v, SchemaScope::NAMES))),
+        ("compression", |s, v| put(&mut s.compression, choice(v, Codec::NAMES))),
+        ("row_group_size", |s, v| put(&mut s.row_group_size, row_group_size(v))),
+        ("bloom_filter", |s, v| put(&mut s.bloom_filter, texts(v))),
+        ("csv_delimiter", |s, v| put(&mut s.csv_delimiter, output_delimiter(v))),
+        ("csv_null", |s, v| put(&mut s.csv_null, null_text(v))),
+        ("binary", |s, v| put(&mut s.binary, choice(v, Binary::NAMES))),
+        ("profile", |s, v| put(&mut s.profile, choice(v, Profile::NAMES))),
+    ]
+};
+
+fn put<T, U: Into<T>>(slot: &mut T, value: Result<U, String>) -> Result<(), String> {
+    *slot = value?.into();
+    Ok(())
+}
+
+impl Settings {
+    /// The error says what is wrong with the key or its value.
+    fn set(&mut self, key: &str, value: &Value) -> Result<(), String> {
+        if let Some((_, setter)) = KEYS.iter().find(|(name, _)| *name == key) {
+            return setter(self, value).map_err(|wanted| format!("{key} = {value}: {wanted}"));
+        }
+        let names = KEYS.iter().map(|(name, _)| *name).chain(["path"]);
+        Err(format!("unknown key \"{key}\"; did you mean \"{}\"?", nearest(key, names).unwrap_or_default()))
+    }
+
+    #[cfg(any(test, fuzzing))]
+    pub fn with(assignments: &[&str]) -> Self {
+        let overrides = Overrides::parse(assignments).expect("valid settings");
+        let mut settings = Self::default();
+        overrides.apply(&mut settings);
+        settings
+    }
+}
+
+/// The name that is spelled most like `wrong`.
+pub(crate) fn nearest<'a>(wrong: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let likeness = |name: &str| strsim::jaro_winkler(&wrong, &name.to_lowercase());
+    names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

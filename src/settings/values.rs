@@ -1,0 +1,217 @@
+//! The values that settings take, and how each is read from TOML. An error says what was wanted.
+
+use std::fmt;
+
+use chrono::format::StrftimeItems;
+use serde::{Deserialize, Serialize};
+use toml::Value;
+
+/// Declares an enum whose variants a setting picks by name. The first is the default.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident {
+        $first:ident = $first_text:literal $(, $variant:ident = $text:literal)*
+    } $(also $($alias:literal = $same:ident),*)?) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+        pub(crate) enum $name { #[default] $first, $($variant),* }
+
+        impl $name {
+            pub(super) const NAMES: &[(&str, Self)] = &[
+                ($first_text, Self::$first), $(($text, Self::$variant),)* $($(($alias, Self::$same),)*)?
+            ];
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(Self::NAMES[*self as usize].0)
+            }
+        }
+    };
+}
+
+named!(
+    /// How a quote is written inside a quoted field.
+    Escape { Doubled = "double", Backslash = "backslash" }
+    also "\"" = Doubled, "'" = Doubled, "doubled" = Doubled, "\\" = Backslash
+);
+named!(
+    /// What becomes of a row with more fields than the header.
+    BadRows { Error = "error", Skip = "skip", Keep = "keep" }
+);
+named!(DateOrder { DayFirst = "dmy", MonthFirst = "mdy" });
+named!(
+    /// Named after the decimal mark. The other mark may group thousands.
+    NumberStyle { Point = ".", Comma = "," } also "point" = Point, "comma" = Comma
+);
+named!(
+    /// Which sources are typed together.
+    SchemaScope { File = "file", Folder = "folder", Union = "union" }
+);
+named!(Codec { Snappy = "snappy", Zstd = "zstd", None = "none" });
+named!(Binary { Hex = "hex", Text = "text" });
+named!(Profile { Default = "default", Hive = "hive", Excel = "excel" });
+
+/// The type of a column of a CSV source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ColumnType {
+    Bool,
+    Int,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    Date,
+    Timestamp,
+    Instant,
+    Text,
+}
+
+impl ColumnType {
+    const PLAIN: &[(&str, Self)] = &[
+        ("bool", Self::Bool),
+        ("int", Self::Int),
+        ("double", Self::Double),
+        ("date", Self::Date),
+        ("timestamp", Self::Timestamp),
+        ("instant", Self::Instant),
+        ("text", Self::Text),
+    ];
+
+    fn parse(value: &Value) -> Result<Self, String> {
+        let decimal = || {
+            let name = value.as_str()?.to_ascii_lowercase().replace(' ', "");
+            let sizes = name.strip_prefix("decimal(")?.strip_suffix(')')?;
+            let (precision, scale) = sizes.split_once(',')?;
+            let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
+            ((1..=38).contains(&precision) && scale <= precision)
+                .then_some(Self::Decimal { precision, scale })
+        };
+        choice(value, Self::PLAIN)
+            .or_else(|wanted| decimal().ok_or(format!("{wanted}, or \"decimal(p,s)\" with s <= p <= 38")))
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Int | Self::Double | Self::Decimal { .. })
+    }
+
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::Instant)
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Decimal { precision, scale } = self {
+            return write!(f, "decimal({precision},{scale})");
+        }
+        let named = Self::PLAIN.iter().find(|(_, kind)| kind == self);
+        f.write_str(named.map_or("", |(name, _)| name))
+    }
+}
+
+pub(super) fn choice<T: Copy>(value: &Value, names: &[(&str, T)]) -> Result<T, String> {
+    let given = value.as_str().unwrap_or_default();
+    let found = names.iter().find(|(name, _)| name.eq_ignore_ascii_case(given));
+    found.map(|(_, value)| *value).ok_or_else(|| {
+        let names: Vec<_> = names.iter().map(|(name, _)| format!("{name:?}")).collect();
+        format!("expected one of {}", names.join(", "))
+    })
+}
+
+pub(super) fn flag(value: &Value) -> Result<bool, String> {
+    value.as_bool().ok_or("expected true or false".into())
+}
+
+pub(super) fn count(value: &Value) -> Result<u64, String> {
+    let count = value.as_integer().and_then(|count| count.try_into().ok());
+    count.ok_or("expected a whole number, 0 or more".into())
+}
+
+/// A string, or a number that stands for its own digits, as in `null_values = [-999]`.
+fn text(value: &Value) -> Result<String, String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        Value::Integer(number) => Ok(number.to_string()),
+        _ => Err("expected text in quotes".into()),
+    }
+}
+
+pub(super) fn texts(value: &Value) -> Result<Vec<String>, String> {
+    match value {
+        Value::Array(items) => items.iter().map(text).collect(),
+        _ => Ok(vec![text(value)?]),
+    }
+}
+
+pub(super) fn encoding(value: &Value) -> Result<String, String> {
+    let label = text(value)?.to_ascii_lowercase();
+    // Python's and iconv's spellings differ from the web's by a dash or an underscore.
+    let label = label.trim_end_matches("-sig");
+    let spellings = [label.into(), label.replace('_', "-"), label.replace(['-', '_'], "")];
+    let found = spellings
+        .iter()
+        .find_map(|label: &String| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()));
+    found.map(|encoding| encoding.name().to_owned()).ok_or(
+        "expected the name of an encoding, such as \"windows-1252\", \"utf-16le\" or \"shift_jis\"".into(),
+    )
+}
+
+fn symbol(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\r\n\0".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character that is no letter, digit or line end".into()),
+    }
+}
+
+pub(super) fn symbol_or_none(value: &Value) -> Result<Option<u8>, String> {
+    match text(value)?.as_str() {
+        "" | "none" => Ok(None),
+        text => symbol(text).map(Some),
+    }
+}
+
+/// The delimiter, and whether a space follows it.
+pub(super) fn delimiter(value: &Value) -> Result<(Option<u8>, bool), String> {
+    match text(value)?.strip_suffix(' ') {
+        Some(mark) if !mark.is_empty() => Ok((Some(symbol(mark)?), true)),
+        _ => Ok((symbol_or_none(value)?, false)),
+    }
+}
+
+pub(super) fn output_delimiter(value: &Value) -> Result<u8, String> {
+    match symbol(&text(value)?)? {
+        b'"' | b'.' | b':' | b'+' | b'-' | b' ' => {
+            Err("expected a character that is not a quote and not part of numbers or dates".into())
+        }
+        byte => Ok(byte),
+    }
+}
+
+pub(super) fn null_text(value: &Value) -> Result<String, String> {
+    let text = text(value)?;
+    if text.contains(['"', '\r', '\n']) {
+        return Err("expected text with no quote or line end".into());
+    }
+    Ok(text)
+}
+
+pub(super) fn date_formats(value: &Value) -> Result<Vec<String>, String> {
+    let formats = texts(value)?;
+    let is_pattern = |format: &String| format.contains('%') && StrftimeItems::new(format).parse().is_ok();
+    if !formats.iter().all(is_pattern) {
+        return Err("expected a strftime pattern, such as \"%d/%m/%y\"".into());
+    }
+    Ok(formats)
+}
+
+pub(super) fn column_types(value: &Value) -> Result<Vec<(String, ColumnType)>, String> {
+    let table = value.as_table();
+    let table = table.ok_or("expected a table, such as { zip = \"text\" }")?;
+    let entry = |(name, kind): (&String, &Value)| Ok((name.clone(), ColumnType::parse(kind)?));
+    table.iter().map(entry).collect()
+}
+
+pub(super) fn row_group_size(value: &Value) -> Result<u64, String> {
+    let size = parse_size::parse_size(text(value)?).ok();
+    size.filter(|size| (1..=512 << 20).contains(size))
+        .ok_or("expected a size in bytes of source, up to \"512MiB\"".into())
+}
