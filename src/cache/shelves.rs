@@ -1,0 +1,208 @@
+//! The files of the disk cache.
+//!
+//! An entry is `layouts/KEY` or `segments/KEY`, where `KEY` is 32 hex digits. It holds [`MAGIC`], its
+//! key and an XXH3 checksum of the payload, both little-endian, and then the payload. It appears by
+//! rename, so daemons can share a folder. Its mtime is when it was last used.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+
+use crate::digest::{Digest, checksum};
+
+const MAGIC: &[u8; 8] = b"twinfs\0\x01";
+const HEADER: usize = 32;
+const UNFINISHED: &str = "unfinished-";
+/// With no room for segments, layouts may still fill this much.
+const LAYOUTS_ALONE: u64 = 256 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shelf {
+    Layouts,
+    Segments,
+}
+
+pub(super) struct Shelves {
+    pub dir: PathBuf,
+    pub cap: u64,
+}
+
+/// What an entry of `len` bytes takes on disk.
+pub(super) fn footprint(len: u64) -> u64 {
+    (len + HEADER as u64).next_multiple_of(4096)
+}
+
+fn header(key: Digest, payload: &[u8]) -> Vec<u8> {
+    [&MAGIC[..], &key.to_bytes(), &checksum(payload).to_le_bytes()].concat()
+}
+
+fn is_own(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
+impl Shelves {
+    fn folder(&self, shelf: Shelf) -> PathBuf {
+        self.dir.join(if shelf == Shelf::Layouts { "layouts" } else { "segments" })
+    }
+
+    fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
+        self.folder(shelf).join(key.to_string())
+    }
+
+    /// The most that all entries together may take.
+    pub fn limit(&self) -> u64 {
+        if self.cap == 0 { LAYOUTS_ALONE } else { self.cap }
+    }
+
+    /// Makes the folder if it is missing, and checks that it is private.
+    pub fn prepare(&self, shelf: Shelf) -> io::Result<PathBuf> {
+        let folder = self.folder(shelf);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let metadata = fs::symlink_metadata(&folder)?;
+        if !metadata.is_dir() || !is_own(&metadata) || metadata.mode() & 0o077 != 0 {
+            return Err(io::Error::other("it is not private to this user"));
+        }
+        Ok(folder)
+    }
+
+    /// A missing, damaged or foreign entry is `None`.
+    pub fn read(&self, shelf: Shelf, key: Digest) -> Option<Bytes> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let mut file = File::options().read(true).custom_flags(flags).open(self.path(shelf, key)).ok()?;
+        file.metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file() && is_own(metadata) && metadata.len() < 1 << 32)?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).ok()?;
+        let (found, payload) = bytes.split_at_checked(HEADER)?;
+        (found == header(key, payload)).then_some(())?;
+        // A read-only cache still serves.
+        let _ = file.set_modified(SystemTime::now());
+        Some(Bytes::from(bytes).slice(HEADER..))
+    }
+
+    pub fn write(&self, shelf: Shelf, key: Digest, payload: &[u8]) -> io::Result<()> {
+        let folder = self.prepare(shelf)?;
+        check_room(&folder, payload.len() as u64)?;
+        let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
+        file.write_all(&header(key, payload))?;
+        file.write_all(payload)?;
+        file.persist(self.path(shelf, key))?;
+        Ok(())
+    }
+
+    pub fn remove(&self, shelf: Shelf, key: Digest) {
+        let _ = fs::remove_file(self.path(shelf, key));
+    }
+
+    /// The entries of a shelf, most recently used first. Clears what a killed daemon left behind.
+    fn entries(&self, shelf: Shelf) -> Vec<(SystemTime, u64, PathBuf)> {
+        const ABANDONED: Duration = Duration::from_secs(60);
+        let is_folder =
+            fs::symlink_metadata(self.folder(shelf)).is_ok_and(|folder| folder.is_dir() && is_own(&folder));
+        let files = fs::read_dir(self.folder(shelf)).into_iter().filter(|_| is_folder).flatten().flatten();
+        let entries = files.filter_map(|file| {
+            let (name, metadata) = (file.file_name().into_string().ok()?, file.metadata().ok()?);
+            let used = metadata.modified().ok()?;
+            if name.starts_with(UNFINISHED) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                let _ = fs::remove_file(file.path());
+            }
+            let is_entry = name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+            is_entry.then(|| (used, metadata.len().next_multiple_of(4096), file.path()))
+        });
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_by(|a, b| b.cmp(a));
+        entries
+    }
+
+    /// Removes the least recently used entries until `incoming` more bytes fit, and returns the bytes
+    /// that are left. Layouts are dearer than segments, so they have first call on half of the cap.
+    pub fn trim(&self, incoming: u64) -> u64 {
+        let [layouts, segments] = [Shelf::Layouts, Shelf::Segments].map(|shelf| self.entries(shelf));
+        let total = |entries: &[(SystemTime, u64, PathBuf)]| entries.iter().map(|entry| entry.1).sum::<u64>();
+        let keep = |entries: &[(SystemTime, u64, PathBuf)], room: u64| {
+            let mut kept = 0;
+            let fitting = entries.iter().take_while(|(_, size, _)| {
+                kept += size;
+                kept <= room
+            });
+            let (kept, evicted) = entries.split_at(fitting.count());
+            evicted.iter().for_each(|(.., path)| _ = fs::remove_file(path));
+            total(kept)
+        };
+        let mut room = self.limit().saturating_sub(incoming);
+        if total(&layouts) + total(&segments) > room {
+            // The slack saves scanning again for the very next entry.
+            room = room.min(self.limit() - self.limit() / 10);
+        }
+        let for_segments = total(&segments).min(self.cap / 2);
+        let kept = keep(&layouts, room.saturating_sub(for_segments).max(room.min(self.limit() / 2)));
+        kept + keep(&segments, (room - kept).min(self.cap))
+    }
+}
+
+/// Fails if writing `len` bytes in `folder` would leave its disk nearly full.
+pub(super) fn check_room(folder: &Path, len: u64) -> io::Result<()> {
+    let disk = rustix::fs::statvfs(folder)?;
+    let spare = (disk.f_blocks.saturating_mul(disk.f_frsize) / 20).min(1 << 30);
+    if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < spare + len {
+        return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shelves(cap: u64) -> (tempfile::TempDir, Shelves) {
+        let dir = tempfile::tempdir().unwrap();
+        let shelves = Shelves { dir: dir.path().join("cache"), cap };
+        (dir, shelves)
+    }
+
+    #[test]
+    fn a_damaged_or_misplaced_entry_is_a_miss() {
+        let (_dir, shelves) = shelves(1 << 20);
+        let [key, other] = [1, 2].map(|number| Digest::of(&number));
+        shelves.write(Shelf::Layouts, key, b"payload").unwrap();
+        assert_eq!(shelves.read(Shelf::Layouts, key).unwrap(), &b"payload"[..]);
+        let path = shelves.path(Shelf::Layouts, key);
+        let good = fs::read(&path).unwrap();
+        fs::write(shelves.path(Shelf::Layouts, other), &good).unwrap();
+        assert_eq!(shelves.read(Shelf::Layouts, other), None);
+        for at in 0..good.len() {
+            let mut flipped = good.clone();
+            flipped[at] ^= 1;
+            for damaged in [&flipped[..], &good[..at]] {
+                fs::write(&path, damaged).unwrap();
+                assert_eq!(shelves.read(Shelf::Layouts, key), None);
+            }
+        }
+    }
+
+    #[test]
+    fn trimming_keeps_what_was_used_last_and_touches_nothing_else() {
+        let (_dir, shelves) = shelves(10 * 4096);
+        let key = |number: u64| Digest::of(&number);
+        for number in 0..20 {
+            let shelf = if number < 2 { Shelf::Layouts } else { Shelf::Segments };
+            shelves.write(shelf, key(number), b"x").unwrap();
+            let file = File::open(shelves.path(shelf, key(number))).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number)).unwrap();
+        }
+        let bystander = shelves.folder(Shelf::Segments).join("notes.txt");
+        fs::write(&bystander, "mine").unwrap();
+        shelves.read(Shelf::Segments, key(2)).unwrap();
+        assert_eq!(shelves.trim(0), 9 * 4096);
+        let is_kept = |&number: &u64| {
+            [Shelf::Layouts, Shelf::Segments].iter().any(|&shelf| shelves.path(shelf, key(number)).exists())
+        };
+        assert_eq!((0..20).filter(is_kept).collect::<Vec<_>>(), [0, 1, 2, 14, 15, 16, 17, 18, 19]);
+        assert!(bystander.exists());
+    }
+}

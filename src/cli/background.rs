@@ -1,0 +1,50 @@
+//! Starts the daemon as a second process, and tells the terminal how that went.
+//!
+//! The child's stderr is a pipe to the parent. It writes either its complaint, or a zero byte once
+//! the mount answers.
+
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode, Stdio};
+
+use crate::error::{Fault, Result};
+
+const CHILD: &str = "TWINFS_IN_BACKGROUND";
+
+pub(super) fn is_child() -> bool {
+    std::env::var_os(CHILD).is_some()
+}
+
+pub(super) fn start() -> Result<ExitCode> {
+    let failed = |cause| Fault::io("start the daemon", cause);
+    let mut args = std::env::args_os();
+    let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+    command.arg0(args.next().unwrap_or_default()).args(args).env(CHILD, "1");
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+    let mut said = Vec::new();
+    child.stderr.take().map(|mut pipe| pipe.read_to_end(&mut said)).transpose().map_err(failed)?;
+    let is_mounted = said.pop_if(|last| *last == 0).is_some();
+    let _ = std::io::stderr().write_all(&said);
+    if is_mounted {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let status = child.wait().map_err(failed)?;
+    if said.is_empty() {
+        Err(Fault::Usage(format!("the daemon ended before it had mounted ({status})")))
+    } else {
+        Ok(ExitCode::FAILURE)
+    }
+}
+
+/// Lets go of the terminal, the working folder and the parent.
+pub(super) fn detach() -> Result<()> {
+    let detach = || -> std::io::Result<()> {
+        rustix::process::setsid()?;
+        std::env::set_current_dir("/")?;
+        let null = std::fs::File::options().write(true).open("/dev/null")?;
+        std::io::stderr().write_all(&[0])?;
+        Ok(rustix::stdio::dup2_stderr(null)?)
+    };
+    detach().map_err(|cause| Fault::io("move to the background", cause))
+}

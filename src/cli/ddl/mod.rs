@@ -1,0 +1,170 @@
+//! `twinfs ddl`: finds the files of a table, and hands them to a dialect.
+
+mod database;
+mod warehouse;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use super::{SettingsArgs, complain, print};
+use crate::error::{Fault, IoContext, Result, shown};
+use crate::format::{Format, Kind};
+use crate::locate::Located;
+use crate::tree::{Entry, partition};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A file or a folder, best named through its mount
+    path: PathBuf,
+    /// The engine that is to run it
+    #[arg(long, default_value = "hive")]
+    dialect: Dialect,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Dialect {
+    Hive,
+    Impala,
+    Spark,
+    #[value(alias = "postgresql")]
+    Postgres,
+    Sqlite,
+}
+
+/// What a statement is made from. Paths are within the tree.
+struct Table {
+    located: Located,
+    name: String,
+    /// Never empty. Each is in the format that the engine reads, and may be real or a twin.
+    files: Vec<PathBuf>,
+    is_folder: bool,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let located = Located::new(&args.path, &args.settings.options())?;
+    if located.mountpoint.is_none() {
+        complain(
+            &"note: the path is not in a mount, so the statement names twins where none are; run ddl on the mounted path",
+        );
+    }
+    print(match args.dialect {
+        Dialect::Postgres | Dialect::Sqlite => {
+            database::statements(&Table::find(located, Format::Csv)?, args.dialect)?
+        }
+        _ => warehouse::statements(&Table::find(located, Format::Parquet)?, args.dialect)?,
+    })
+}
+
+impl Table {
+    fn find(located: Located, format: Format) -> Result<Self> {
+        let (path, outside) = (&located.path, located.outside(&located.path));
+        let is_folder = located.tree.absolute(path).is_dir();
+        let files =
+            if is_folder { files_below(&located, path, format)? } else { vec![file_for(&located, format)?] };
+        if files.is_empty() {
+            return Err(Fault::Usage(format!("{} shows no {} file", shown(&outside), format.extension())));
+        }
+        let name = outside.file_name().unwrap_or_default().as_encoded_bytes();
+        let stem = Kind::of(name).filter(|_| !is_folder).map_or(name, |(_, stem)| stem);
+        Ok(Self { name: String::from_utf8_lossy(stem).into(), files, is_folder, located })
+    }
+
+    /// The key and the value of each `key=value` folder above a file. Hive has a word for a null.
+    fn levels(&self, file: &Path) -> Vec<(String, Option<String>)> {
+        let folders =
+            file.strip_prefix(&self.located.path).ok().and_then(Path::parent).filter(|_| self.is_folder);
+        let levels = folders.into_iter().flatten().filter_map(partition);
+        levels
+            .map(|(key, value)| {
+                (unescaped(key), (value != b"__HIVE_DEFAULT_PARTITION__").then(|| unescaped(value)))
+            })
+            .collect()
+    }
+
+    fn partition_keys(&self) -> Result<Vec<String>> {
+        self.agreed("partitions", "keep all files at the same depth, under the same keys", |file| {
+            Ok(self.levels(file).into_iter().map(|(key, _)| key).collect())
+        })
+    }
+
+    /// The one value that all files give, or a fault that names two that differ.
+    fn agreed<T: PartialEq>(&self, what: &str, advice: &str, of: impl Fn(&Path) -> Result<T>) -> Result<T> {
+        let first = of(&self.files[0])?;
+        for file in &self.files[1..] {
+            if of(file)? != first {
+                return Err(Fault::Usage(format!(
+                    "{} and {} differ in their {what}; {advice}",
+                    shown(&self.files[0]),
+                    shown(file)
+                )));
+            }
+        }
+        Ok(first)
+    }
+}
+
+/// Undoes the `%2F` and the like in the name of a partition.
+fn unescaped(mut name: &[u8]) -> String {
+    let mut bytes = Vec::new();
+    while let Some(&byte) = name.split_off_first() {
+        let digits = name.get(..2).filter(|digits| byte == b'%' && digits.iter().all(u8::is_ascii_hexdigit));
+        let escaped =
+            digits.and_then(|digits| u8::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok());
+        let escaped = escaped.filter(|byte| !byte.is_ascii_control());
+        name = &name[if escaped.is_some() { 2 } else { 0 }..];
+        bytes.push(escaped.unwrap_or(byte));
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// Engines pass over these.
+fn is_hidden(name: &std::ffi::OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
+}
+
+/// The tables in `format` in a folder and its partitions.
+fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
+    let listing = located.tree.list(folder).or_cannot("list", &located.outside(folder))?;
+    let mut files = Vec::new();
+    for entry in listing.shown.iter().filter(|entry| !is_hidden(&entry.name)) {
+        let path = folder.join(&entry.name);
+        if entry.file_type == rustix::fs::FileType::Directory {
+            files.extend(
+                partition(&entry.name)
+                    .map(|_| files_below(located, &path, format))
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+        } else if Kind::of_path(&path).is_some_and(|kind| kind.is(format)) {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// The name under which the table at the located path shows in `format`.
+fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
+    let spec = located.spec(&located.path, Some(format))?;
+    let source = spec.source.path.strip_prefix(located.tree.root()).unwrap_or(&spec.source.path);
+    let is_twin = matches!(located.tree.lookup(&located.path), Ok(Entry::Twin(_)));
+    if spec.source.kind.is(format) || (is_twin && spec.to == format) {
+        return Ok(if spec.source.kind.is(format) { source } else { &located.path }.to_owned());
+    }
+    let (folder, mut long_name) = (source.parent().unwrap_or(source), source.as_os_str().to_owned());
+    long_name.push(format.extension());
+    let listing = located.tree.list(folder).or_cannot("list", &located.outside(folder))?;
+    let is_its_twin = |name: &&std::ffi::OsStr| {
+        listing.twin(name).is_some_and(|(of, _, to)| Some(of) == source.file_name() && to == format)
+    };
+    Ok(listing.twins().find(is_its_twin).map_or(long_name.into(), |name| folder.join(name)))
+}
+
+/// A path as text that a statement can hold on one line.
+fn plain_text(path: &Path) -> Result<&str> {
+    let text = path.to_str().filter(|text| !text.contains(char::is_control));
+    text.ok_or_else(|| {
+        Fault::Usage(format!("{} cannot be written in SQL; rename it, or link to it", shown(path)))
+    })
+}

@@ -1,0 +1,147 @@
+//! `twinfs explain`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use indicatif::HumanBytes;
+use serde_json::{Value, json};
+
+use super::{SettingsArgs, print, print_json};
+use crate::error::{Fault, Result, counted, printable, shown};
+use crate::format::layout::Report;
+use crate::locate::Located;
+use crate::settings::{glob_for, toml_string};
+use crate::twin::{Purpose, Spec};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A source, or a twin in a mount
+    file: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Print a rule that fixes today's dialect and types for tomorrow's files
+    #[arg(long, conflicts_with = "json")]
+    pin: bool,
+    #[command(flatten)]
+    settings: SettingsArgs,
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let found = Located::new(&args.file, &args.settings.options())
+        .and_then(|located| Ok((located.spec(&located.path, None)?, located)));
+    let (spec, located) = match found {
+        Err(fault) if args.json => {
+            return print_json(&json!({ "error": error_json(&fault, None) })).and(Ok(ExitCode::FAILURE));
+        }
+        found => found?,
+    };
+    let (source, config) = (&spec.source.path, located.tree.config_file().map(shown));
+    let twin = located.engine()?.open_and_wait(spec.clone(), Purpose::Size);
+    let mut head = json!({ "source": shown(source), "format": spec.to, "config": config });
+    match (twin, args.json) {
+        (Ok(twin), true) => {
+            head["size"] = twin.version.size.into();
+            print_json(&with_report(head, &twin.layout.report))
+        }
+        (Ok(twin), false) if args.pin => {
+            let rule = rule(&located, source, &twin.layout.report.pin);
+            print(rule.ok_or(Fault::Usage("only a CSV source has a dialect and types to pin".into()))? + "\n")
+        }
+        (Ok(twin), false) => print(for_people(&spec, config, twin.version.size, &twin.layout.report)),
+        (Err(fault), true) => {
+            head["error"] = error_json(&fault, mending_rule(&located, source, &fault));
+            print_json(&head).and(Ok(ExitCode::FAILURE))
+        }
+        (Err(fault), false) if args.pin => Err(fault),
+        (Err(fault), false) => print(fault_for_people(&located, source, &fault)).and(Ok(ExitCode::FAILURE)),
+    }
+}
+
+/// A `[[rule]]` with these lines for one source, or `None` if there are none.
+fn rule(located: &Located, source: &Path, lines: &[String]) -> Option<String> {
+    let path = glob_for(source.strip_prefix(located.tree.root()).unwrap_or(source));
+    (!lines.is_empty()).then(|| format!("[[rule]]\npath = {path}\n{}", lines.join("\n")))
+}
+
+pub(super) fn mending_rule(located: &Located, source: &Path, fault: &Fault) -> Option<String> {
+    rule(located, source, std::slice::from_ref(&fault.remedy()?.setting))
+}
+
+fn error_json(fault: &Fault, rule: Option<String>) -> Value {
+    let line = if let Fault::Text(fault) = fault.cause() { Some(fault.line) } else { None };
+    json!({ "message": fault.to_string(), "line": line, "rule": rule })
+}
+
+fn with_report(mut head: Value, report: &Report) -> Value {
+    let dialect = report.dialect.iter().map(|part| {
+        let value =
+            part.value.parse::<Value>().ok().filter(|value| value.is_boolean() || part.name == "skip_rows");
+        (
+            part.name.clone(),
+            json!({ "value": value.unwrap_or(part.value.clone().into()), "origin": part.origin() }),
+        )
+    });
+    let columns = report
+        .columns
+        .iter()
+        .map(|column| json!({ "name": column.name, "type": column.kind, "why": column.why }));
+    head["rows"] = report.rows.into();
+    head["row_groups"] = report.row_groups.into();
+    head["dialect"] = Value::Object(dialect.collect());
+    head["columns"] = columns.collect();
+    head["notes"] = report.notes.clone().into();
+    head["error"] = Value::Null;
+    head
+}
+
+fn for_people(spec: &Spec, config: Option<String>, size: u64, report: &Report) -> String {
+    let (rows, groups) = (counted(report.rows, "row"), counted(report.row_groups, "row group"));
+    let mut lines = vec![format!(
+        "{} as {}: {}, {rows} in {groups}",
+        shown(&spec.source.path),
+        spec.to.extension(),
+        HumanBytes(size)
+    )];
+    lines.extend(config.map(|config| format!("rules from {config}")));
+    lines.extend((!report.dialect.is_empty()).then(|| "\ndialect".into()));
+    lines.extend(report.dialect.iter().map(|part| {
+        let is_symbol = !part.value.starts_with(char::is_alphanumeric);
+        let value = if is_symbol { toml_string(&part.value) } else { part.value.clone() };
+        format!("  {:11}{value:14}{}", part.name, part.origin())
+    }));
+    lines.push("\ncolumns".into());
+    let names: Vec<String> = report.columns.iter().map(|column| printable(&column.name)).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(40);
+    lines.extend(
+        names
+            .iter()
+            .zip(&report.columns)
+            .map(|(name, column)| format!("  {name:width$}  {:14} {}", column.kind, column.why)),
+    );
+    lines.extend((!report.notes.is_empty()).then(|| "\nnotes".into()));
+    lines.extend(report.notes.iter().map(|note| format!("  {note}")));
+    lines.join("\n") + "\n"
+}
+
+fn fault_for_people(located: &Located, source: &Path, fault: &Fault) -> String {
+    let Fault::Text(text) = fault.cause() else {
+        return format!("error: {fault}\n");
+    };
+    let file = located
+        .tree
+        .config_file()
+        .map_or_else(|| shown(&located.tree.root().join(crate::settings::CONFIG_NAME)), shown);
+    let remedy = text.remedy.as_ref().zip(mending_rule(located, source, fault));
+    let remedy =
+        remedy.map(|(remedy, rule)| format!("\nTo {}, put this in {file}:\n\n{rule}\n", remedy.effect));
+    format!(
+        "error: {}: line {}: {}\n\n  {}\n\nread with {}\n{}",
+        shown(source),
+        text.line,
+        text.problem,
+        text.excerpt,
+        text.dialect,
+        remedy.unwrap_or_default()
+    )
+}

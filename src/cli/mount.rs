@@ -1,0 +1,97 @@
+//! `twinfs mount`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::{SettingsArgs, background, log};
+use crate::error::{Fault, Result, shown};
+use crate::format::Format;
+use crate::fuse::{Owner, mount_as};
+use crate::options::Options;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The folder that holds the files
+    source: PathBuf,
+    /// A new or empty folder outside SOURCE
+    mountpoint: PathBuf,
+    /// Stay in the foreground and log to stderr; SIGINT and SIGTERM unmount
+    #[arg(short, long)]
+    foreground: bool,
+    /// Size of the memory cache
+    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = size)]
+    cache_size: u64,
+    /// Where the disk cache is kept [default: the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Cap on the disk cache; 0 stores layouts only
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
+    disk_cache: u64,
+    /// Number of workers [default: one for each processor]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Show folders and each table once, in this format, and no other file
+    #[arg(long, value_name = "FORMAT")]
+    only: Option<Format>,
+    /// Make ls and head wait for exact sizes too
+    #[arg(long)]
+    exact_listings: bool,
+    /// Let other users read what they could read in SOURCE
+    #[arg(long)]
+    allow_other: bool,
+    /// Append the log to FILE [default: stderr with -f, or else syslog]
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// These flags in the form of /etc/fstab, such as only=parquet,allow_other
+    #[arg(short = 'o', value_name = "OPTIONS")]
+    pub(super) options: Vec<String>,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    /// Only ever given through -o.
+    #[arg(long, hide = true)]
+    noexec: bool,
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).map_err(|_| "expected a size such as 512MiB, 2GB or 0")
+}
+
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    if !args.foreground && !background::is_child() {
+        return background::start();
+    }
+    log::start(args.log.as_deref(), args.foreground)?;
+    // Each open twin holds its source open.
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit { current: getrlimit(Resource::Nofile).maximum, ..getrlimit(Resource::Nofile) },
+    );
+    let options = Options {
+        cache_size: args.cache_size,
+        cache_dir: args.cache_dir,
+        disk_cache: args.disk_cache,
+        threads: args.threads.and_then(|threads| NonZeroUsize::new(threads.into())),
+        only: args.only,
+        exact_listings: args.exact_listings,
+        allow_other: args.allow_other,
+        ..args.settings.options()
+    };
+    let mut signals =
+        Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(|cause| Fault::io("watch for signals", cause))?;
+    let watch = signals.handle();
+    let owner = Owner::Daemon { noexec: args.noexec, on_end: Box::new(move || watch.close()) };
+    let mount = mount_as(&args.source, &args.mountpoint, &options, owner)?;
+    tracing::info!("mounted {} at {}", shown(&args.source), shown(&args.mountpoint));
+    if !args.foreground {
+        background::detach()?;
+    }
+    signals.forever().next();
+    drop(mount);
+    tracing::info!("unmounted {}", shown(&args.mountpoint));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,80 @@
+//! The attributes that the kernel is told.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use fuser::{FileAttr, FileType, INodeNo};
+
+use crate::tree::nodes::inode_number;
+use crate::twin::{Spec, Stamp, Version};
+
+/// The size of a twin in a lookup, until it is measured. No program sees it, since the kernel asks
+/// again first. It is huge so that, should it ever count, nothing stops short.
+pub(super) const PROVISIONAL_SIZE: u64 = 1 << 50;
+
+/// Programs size their buffers by this.
+const BLOCK_SIZE: u32 = 128 << 10;
+
+pub(super) fn real(path: &Path, stamp: &Stamp) -> FileAttr {
+    FileAttr {
+        ino: INodeNo(inode_number(path)),
+        size: stamp.size,
+        blocks: stamp.blocks,
+        atime: stamp.modified(),
+        mtime: stamp.modified(),
+        ctime: stamp.changed(),
+        crtime: stamp.modified(),
+        kind: FileType::from_std(stamp.kind).unwrap_or(FileType::RegularFile),
+        perm: (stamp.mode & 0o7777) as u16,
+        // For a folder, this tells `find` not to count on the number of subfolders.
+        nlink: 1,
+        uid: stamp.uid,
+        gid: stamp.gid,
+        rdev: stamp.rdev as u32,
+        blksize: BLOCK_SIZE,
+        flags: 0,
+    }
+}
+
+fn twin(path: &Path, source: &Stamp, size: u64, mtime: SystemTime) -> FileAttr {
+    let real = real(path, source);
+    FileAttr {
+        size,
+        blocks: size.div_ceil(512),
+        atime: mtime,
+        mtime,
+        ctime: real.ctime.max(mtime),
+        perm: real.perm & 0o444,
+        ..real
+    }
+}
+
+pub(super) fn measured(path: &Path, version: &Version) -> FileAttr {
+    twin(path, &version.stamp, version.size, version.mtime)
+}
+
+pub(super) fn unmeasured(spec: &Spec, size: u64) -> FileAttr {
+    twin(&spec.name, &spec.source.stamp, size, spec.mtime())
+}
+
+/// Never empty, since Spark passes over an empty file without a word.
+pub(super) fn failed(spec: &Spec) -> FileAttr {
+    unmeasured(spec, spec.estimate())
+}
+
+pub(super) fn control(path: &Path, root: &Stamp) -> FileAttr {
+    FileAttr { kind: FileType::RegularFile, perm: 0o444, ..twin(path, root, 0, root.modified()) }
+}
+
+pub(super) fn file_type(listed: rustix::fs::FileType) -> FileType {
+    use rustix::fs::FileType as Listed;
+    match listed {
+        Listed::Directory => FileType::Directory,
+        Listed::Symlink => FileType::Symlink,
+        Listed::Fifo => FileType::NamedPipe,
+        Listed::Socket => FileType::Socket,
+        Listed::CharacterDevice => FileType::CharDevice,
+        Listed::BlockDevice => FileType::BlockDevice,
+        Listed::RegularFile | Listed::Unknown => FileType::RegularFile,
+    }
+}

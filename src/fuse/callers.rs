@@ -1,0 +1,80 @@
+//! What `/proc` tells of the thread behind a request. Its id is 0 if it is in another namespace.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// Programs that stat files only to show them, and never trust the size.
+const BROWSERS: [&str; 8] = ["ls", "tree", "du", "eza", "lsd", "bash", "zsh", "fish"];
+/// How long one listing may wait for measures in all. The rest of its second is for the listing.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// A browser that has been quiet this long is taken to start another listing.
+const QUIET: Duration = Duration::from_secs(1);
+
+#[derive(PartialEq)]
+pub(super) enum Role {
+    Browser,
+    Head,
+    Other,
+}
+
+/// Not cached, since a shell's child keeps its id when it becomes another program.
+pub(super) fn role(pid: u32) -> Role {
+    let mut name = [0; 32];
+    let len = std::fs::File::open(format!("/proc/{pid}/comm")).and_then(|mut comm| comm.read(&mut name));
+    match name[..len.unwrap_or(0)].trim_ascii_end() {
+        b"head" => Role::Head,
+        name if BROWSERS.iter().any(|browser| browser.as_bytes() == name) => Role::Browser,
+        _ => Role::Other,
+    }
+}
+
+/// Whether a thread has a signal pending that is meant to end it. One that merely handles a timer or
+/// a child's exit should go on waiting, as it would for a disk.
+pub(super) fn is_told_to_end(pid: u32) -> bool {
+    let status = std::fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let mask = |name: &str| {
+        u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix(name))?.trim(), 16).ok()
+    };
+    let bits = |signals: &[i32]| signals.iter().fold(0_u64, |bits, signal| bits | 1 << (signal - 1));
+    let asks_to_end = bits(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT]);
+    let harmless = bits(&[
+        libc::SIGCHLD,
+        libc::SIGURG,
+        libc::SIGWINCH,
+        libc::SIGCONT,
+        libc::SIGSTOP,
+        libc::SIGTSTP,
+        libc::SIGTTIN,
+        libc::SIGTTOU,
+    ]);
+    let ending = || {
+        let pending = (mask("SigPnd:")? | mask("ShdPnd:")?) & !mask("SigBlk:")? & !mask("SigIgn:")?;
+        Some(pending & (asks_to_end | !(harmless | mask("SigCgt:")?)))
+    };
+    // With nothing to go by, a caller that cannot be killed is the worse mistake.
+    ending().is_none_or(|signals| signals != 0)
+}
+
+/// For each browser: when its patience ends, and when it last asked.
+#[derive(Default)]
+pub(super) struct Listings(Mutex<HashMap<u32, (Instant, Instant)>>);
+
+impl Listings {
+    /// Until when this browser may still wait.
+    pub fn deadline(&self, pid: u32) -> Instant {
+        let now = Instant::now();
+        let mut listings = self.0.lock();
+        let known = listings.get(&pid).filter(|(_, asked)| now < *asked + QUIET);
+        let deadline = known.map_or(now + PATIENCE, |(deadline, _)| *deadline);
+        listings.insert(pid, (deadline, now.max(deadline)));
+        deadline
+    }
+
+    pub fn tidy(&self) {
+        self.0.lock().retain(|_, (_, asked)| asked.elapsed() < QUIET);
+    }
+}

@@ -1,0 +1,171 @@
+//! The state of a mount, and the requests for all that is real in it.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use fuser::{Errno, FileAttr, FileHandle, FopenFlags, INodeNo};
+use parking_lot::Mutex;
+
+use super::attr;
+use super::callers::Listings;
+use super::control::{self, MountInfo};
+use super::twins::{Early, Retries};
+use super::waits::Waits;
+use crate::tree::nodes::{Node, Nodes, Opened, Target};
+use crate::tree::{Entry, Listing, Tree};
+use crate::twin::{Engine, Reader, Stamp};
+
+/// How long the kernel may trust a real name, or a folder's attributes. Twins get no time at all.
+pub(super) const TRUST: Duration = Duration::from_millis(400);
+
+pub(super) struct Daemon {
+    pub tree: Tree,
+    pub engine: Arc<Engine>,
+    pub info: MountInfo,
+    pub mountpoint: PathBuf,
+    /// Of the source folder, when it was mounted.
+    pub root_stamp: Stamp,
+    pub exact_listings: bool,
+    pub nodes: Nodes,
+    pub handles: Handles,
+    pub waits: Waits,
+    pub listings: Listings,
+    pub retries: Retries,
+}
+
+#[derive(Clone)]
+pub(super) enum Handle {
+    Folder(Arc<Listing>),
+    File(Arc<File>),
+    Twin(Arc<Reader>),
+    Early(Arc<Early>),
+    Text(Arc<[u8]>),
+}
+
+#[derive(Default)]
+pub(super) struct Handles {
+    open: Mutex<HashMap<u64, Handle>>,
+    last: AtomicU64,
+}
+
+impl Handles {
+    pub fn add(&self, handle: Handle) -> FileHandle {
+        let number = self.last.fetch_add(1, Relaxed) + 1;
+        self.open.lock().insert(number, handle);
+        FileHandle(number)
+    }
+
+    pub fn get(&self, number: FileHandle) -> Option<Handle> {
+        self.open.lock().get(&number.0).cloned()
+    }
+
+    /// Closing can be slow, so the old handle is dropped outside the lock.
+    pub fn replace(&self, number: FileHandle, handle: Option<Handle>) {
+        let _old = match handle {
+            Some(handle) => self.open.lock().insert(number.0, handle),
+            None => self.open.lock().remove(&number.0),
+        };
+    }
+
+    pub fn len(&self) -> usize {
+        self.open.lock().len()
+    }
+}
+
+/// `ESTALE` makes the kernel look the name up again.
+fn stale_if_gone(cause: io::Error) -> Errno {
+    if cause.kind() == io::ErrorKind::NotFound { Errno::ESTALE } else { cause.into() }
+}
+
+impl Daemon {
+    pub fn node(&self, number: INodeNo) -> Result<Arc<Node>, Errno> {
+        self.nodes.get(number.0).ok_or(Errno::ESTALE)
+    }
+
+    /// Returns the attributes, with the node's number in place of the inode's, and how long the
+    /// name may be trusted.
+    pub fn lookup(&self, path: &Path, pid: u32) -> Result<(FileAttr, Duration), Errno> {
+        let measured = |version| (attr::measured(path, &version), Target::Measured(version), Duration::ZERO);
+        let (attr, target, trust) =
+            match self.retries.version(pid, path).ok_or_else(|| self.tree.lookup(path)) {
+                Ok(version) => measured(version),
+                Err(Ok(Entry::Real(stamp))) if stamp.kind.is_dir() => {
+                    (attr::real(path, &stamp), Target::Folder, TRUST)
+                }
+                Err(Ok(Entry::Real(stamp))) => {
+                    (attr::real(path, &stamp), Target::File(stamp, Mutex::default()), TRUST)
+                }
+                Err(Ok(Entry::Twin(spec))) => match self.engine.known(&spec) {
+                    Some(Ok(version)) => measured(version),
+                    _ => {
+                        (attr::unmeasured(&spec, attr::PROVISIONAL_SIZE), Target::Provisional, Duration::ZERO)
+                    }
+                },
+                Err(Err(_)) if control::is_name(path) => {
+                    (attr::control(path, &self.root_stamp), Target::Control, Duration::ZERO)
+                }
+                Err(Err(cause)) => return Err(cause.into()),
+            };
+        let number = self.nodes.looked_up(Node { path: path.into(), target });
+        Ok((FileAttr { ino: INodeNo(number), ..attr }, trust))
+    }
+
+    pub fn folder_attr(&self, path: &Path) -> Result<FileAttr, Errno> {
+        match self.tree.stamp(path) {
+            Ok(stamp) if stamp.kind.is_dir() => Ok(attr::real(path, &stamp)),
+            // With its source gone, the mount can still be asked for its status and unmounted.
+            _ if path.as_os_str().is_empty() => Ok(attr::real(path, &self.root_stamp)),
+            Ok(_) => Err(Errno::ESTALE),
+            Err(cause) => Err(stale_if_gone(cause)),
+        }
+    }
+
+    /// A file that is open keeps its attributes when its name goes to another.
+    pub fn file_attr(&self, path: &Path, known: &Stamp, opened: &Mutex<Opened>) -> Result<FileAttr, Errno> {
+        let open = opened.lock().file.upgrade();
+        let stamp = open
+            .map_or_else(|| self.tree.stamp(path), |file| Stamp::of_file(&file))
+            .map_err(stale_if_gone)?;
+        if stamp.is_same_file(known) { Ok(attr::real(path, &stamp)) } else { Err(Errno::ESTALE) }
+    }
+
+    pub fn open_file(
+        &self,
+        path: &Path,
+        known: &Stamp,
+        opened: &Mutex<Opened>,
+    ) -> Result<(Handle, FopenFlags), Errno> {
+        let (file, stamp) =
+            self.tree.links().open_regular(&self.tree.absolute(path)).map_err(stale_if_gone)?;
+        if !stamp.is_same_file(known) {
+            return Err(Errno::ESTALE);
+        }
+        let mut opened = opened.lock();
+        let file = opened.file.upgrade().unwrap_or_else(|| Arc::new(file));
+        let is_cached = opened.cached.is_some_and(|cached| cached.is_same_version(&stamp));
+        *opened =
+            Opened { file: Arc::downgrade(&file), cached: stamp.time_to_settle().is_zero().then_some(stamp) };
+        Ok((Handle::File(file), if is_cached { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() }))
+    }
+
+    pub fn read_link(&self, node: &Node) -> Result<Vec<u8>, Errno> {
+        use rustix::fs::OFlags;
+        let link = self
+            .tree
+            .links()
+            .open(&self.tree.absolute(&node.path), OFlags::PATH | OFlags::NOFOLLOW)
+            .map_err(stale_if_gone)?;
+        Ok(rustix::fs::readlinkat(link, "", Vec::new()).map_err(|_| Errno::ESTALE)?.into_bytes())
+    }
+
+    pub fn tidy(&self) {
+        self.engine.tidy();
+        self.listings.tidy();
+        self.retries.tidy();
+    }
+}

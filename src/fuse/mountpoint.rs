@@ -1,0 +1,150 @@
+//! Mount points: finding, checking and releasing them.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
+
+use crate::error::{Fault, IoContext, Result, printable, shown};
+
+const TYPE: &[u8] = b"fuse.twinfs";
+
+pub(crate) struct Mounted {
+    pub point: PathBuf,
+    /// The folder of the filesystem that shows there. It is not the top in a bind mount.
+    pub part: PathBuf,
+    pub is_twinfs: bool,
+    /// `major:minor`.
+    pub device: String,
+}
+
+/// The mounts of this namespace, with those that hide others last.
+fn mounts() -> Vec<Mounted> {
+    // The kernel writes a space, a tab, a newline and a backslash as three octal digits.
+    let path_of = |field: &[u8]| {
+        let mut parts = field.split(|&byte| byte == b'\\');
+        let mut path = parts.next().unwrap_or_default().to_vec();
+        for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+            path.push(digits.iter().fold(0_u8, |byte, digit| byte << 3 | digit & 7));
+            path.extend(rest);
+        }
+        PathBuf::from(OsString::from_vec(path))
+    };
+    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let mounts = table.split(|&byte| byte == b'\n').filter_map(|line| {
+        let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
+        let kind = fields.iter().skip_while(|&&field| field != b"-").nth(1)?;
+        let device = String::from_utf8_lossy(fields.get(2)?).into();
+        Some(Mounted {
+            point: path_of(fields.get(4)?),
+            part: path_of(fields.get(3)?),
+            is_twinfs: *kind == TYPE,
+            device,
+        })
+    });
+    mounts.collect()
+}
+
+/// The mount that the resolved `path` lies in.
+pub(crate) fn holding(path: &Path) -> Option<Mounted> {
+    mounts()
+        .into_iter()
+        .filter(|mount| path.starts_with(&mount.point))
+        .max_by_key(|mount| mount.point.as_os_str().len())
+}
+
+/// The twinfs mount at `path`, which may be stale.
+pub(crate) fn twinfs_at(path: &Path) -> Result<PathBuf> {
+    let resolved = resolve(path)?;
+    match holding(&resolved).filter(|mount| mount.is_twinfs) {
+        Some(mount) if mount.point == resolved => Ok(resolved),
+        Some(mount) => Err(Fault::Usage(format!(
+            "{} is inside a mount; the mount point is {}",
+            shown(path),
+            shown(&mount.point)
+        ))),
+        None => Err(Fault::Usage(format!(
+            "{} is not a twinfs mount; `findmnt -t fuse.twinfs` lists them",
+            shown(path)
+        ))),
+    }
+}
+
+/// Makes `path` absolute and free of links, as far as it exists and answers. It only reads links, so
+/// it never waits for a twin's size.
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(path).or_cannot("find", path)?;
+    let resolved = absolute.ancestors().find_map(|above| {
+        let rest = absolute.strip_prefix(above).ok()?;
+        Some(above.canonicalize().ok()?.components().chain(rest.components()).collect())
+    });
+    Ok(resolved.unwrap_or(absolute))
+}
+
+/// Makes sure that the resolved `point` is a free, empty folder apart from `source`.
+pub(super) fn prepare(point: &Path, source: &Path) -> Result<()> {
+    let refuse = |problem: &str| Err(Fault::Usage(format!("the mount point {} {problem}", shown(point))));
+    if point.starts_with(source) {
+        return refuse("is inside the source folder; choose one outside it");
+    }
+    if let Some(mount) = holding(point).filter(|mount| mount.point == point) {
+        let is_stale = rustix::fs::statvfs(point).is_err_and(|errno| errno == Errno::NOTCONN);
+        match (is_stale, mount.is_twinfs) {
+            (true, true) => release(point, true)?,
+            (true, false) => return refuse("holds a dead mount; clear it with `fusermount3 -u`"),
+            (false, true) => {
+                return refuse(
+                    "is busy: it is already mounted; run `twinfs unmount` on it, or choose another",
+                );
+            }
+            // An empty volume, such as a container is given, can be mounted over.
+            (false, false) => {}
+        }
+    }
+    match std::fs::create_dir_all(point) {
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
+            return refuse("is not a folder; choose a new or empty one");
+        }
+        made => made.or_cannot("make the mount point", point)?,
+    }
+    if point.read_dir().or_cannot("read the mount point", point)?.next().is_some() {
+        return refuse(
+            "is busy: it is not empty, and mounting would hide its files; choose a new or empty folder",
+        );
+    }
+    Ok(())
+}
+
+/// Unmounts `point`. With `is_lazy`, it does so even while files are open.
+pub(crate) fn release(point: &Path, is_lazy: bool) -> Result<()> {
+    let busy = || {
+        let point = shown(point);
+        Err(Fault::Usage(format!(
+            "{point} is busy: a program has a file or its working folder there. `fuser -vm {point}` shows which"
+        )))
+    };
+    match rustix::mount::unmount(point, if is_lazy { UnmountFlags::DETACH } else { UnmountFlags::empty() }) {
+        Err(Errno::BUSY) => return busy(),
+        Err(Errno::PERM) => {}
+        done => return done.or_cannot("unmount", point),
+    }
+    // Only root may unmount by itself. Others go through FUSE's helper.
+    let run = |helper: &str| {
+        Command::new(helper).arg(if is_lazy { "-uz" } else { "-u" }).arg(point).env("LC_ALL", "C").output()
+    };
+    let output = run("fusermount3")
+        .or_else(|_| run("fusermount"))
+        .or_cannot("run fusermount3, from the package fuse3, to unmount", point)?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    match output.status.success() {
+        true => Ok(()),
+        false if complaint.contains("busy") => busy(),
+        false => {
+            Err(Fault::Usage(format!("cannot unmount {}: {}", shown(point), printable(complaint.trim()))))
+        }
+    }
+}

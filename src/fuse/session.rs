@@ -1,0 +1,228 @@
+//! Starts a mount, and ends it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use fuser::{Config, MountOption, Session, SessionACL};
+
+use super::control::MountInfo;
+use super::daemon::Daemon;
+use super::filesystem::Adapter;
+use super::mountpoint::{self, resolve};
+use crate::error::{Error, Fault, IoContext, Result, printable, shown};
+use crate::options::Options;
+use crate::pool::spawn_thread;
+use crate::tree::{Anchor, Tree};
+use crate::twin::Engine;
+
+/// A mounted folder. Dropping it unmounts it, even if files are open.
+pub struct Mount {
+    point: PathBuf,
+    engine: Arc<Engine>,
+    /// The kernel has let go, so by now the place may belong to another mount.
+    has_ended: Arc<AtomicBool>,
+}
+
+/// What a mount is a part of.
+pub(crate) enum Owner {
+    Library,
+    /// A process that ends with it. It calls this when the kernel has let go.
+    Daemon {
+        noexec: bool,
+        on_end: Box<dyn FnOnce() + Send>,
+    },
+}
+
+/// Shows `source` at `mountpoint`, read-only, with a twin beside each table. It returns once the mount
+/// answers, and threads of this process serve it from then on.
+///
+/// # Errors
+///
+/// If `source` is not a folder, `mountpoint` is in use or inside it, the settings are wrong, or the
+/// machine has no FUSE.
+pub fn mount(
+    source: impl AsRef<Path>,
+    mountpoint: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Mount, Error> {
+    Ok(mount_as(source.as_ref(), mountpoint.as_ref(), options, Owner::Library)?)
+}
+
+pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owner: Owner) -> Result<Mount> {
+    let root = source.canonicalize().map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => Fault::Usage(format!(
+            "the source folder {} does not exist; name the folder that holds the files",
+            shown(source)
+        )),
+        _ => Fault::io(format!("open the source folder {}", shown(source)), cause),
+    })?;
+    if !root.is_dir() {
+        return Err(Fault::Usage(format!(
+            "the source {} is not a folder; mount the folder that holds it, or use twinfs convert",
+            shown(source)
+        )));
+    }
+    let point = resolve(mountpoint)?;
+    let config = options
+        .config
+        .as_deref()
+        .map(std::path::absolute)
+        .transpose()
+        .or_cannot("find the settings of", source)?;
+    let options = &Options { cache_dir: cache_dir(options, &root, &point)?, config, ..options.clone() };
+    let tree = Tree::new(root.clone(), Some(point.clone()), options, Anchor::Root)?;
+    let root_stamp = tree.stamp(Path::new("")).or_cannot("read", &root)?;
+    root.read_dir().or_cannot("read the source folder", &root)?;
+    mountpoint::prepare(&point, &root)?;
+
+    let engine = Engine::new(options)?;
+    let (noexec, pid, on_end) = match owner {
+        Owner::Library => (false, None, None),
+        Owner::Daemon { noexec, on_end } => (noexec, Some(std::process::id()), Some(on_end)),
+    };
+    let daemon = Arc::new(Daemon {
+        tree,
+        engine: engine.clone(),
+        info: MountInfo::new(&root, options, pid),
+        mountpoint: point.clone(),
+        root_stamp,
+        exact_listings: options.exact_listings,
+        nodes: Default::default(),
+        handles: Default::default(),
+        waits: Default::default(),
+        listings: Default::default(),
+        retries: Default::default(),
+    });
+    start_janitor(&daemon)?;
+    let session = Session::new(Adapter(daemon), &point, &kernel_options(&root, options, noexec));
+    let session = session.map_err(|cause| cannot_mount(&point, cause))?;
+    let has_ended = Arc::new(AtomicBool::new(false));
+    let ended = has_ended.clone();
+    spawn_thread("fuse", move || {
+        if let Err(cause) = session.run() {
+            tracing::error!("the connection to the kernel failed: {cause}");
+        }
+        ended.store(true, Relaxed);
+        on_end.into_iter().for_each(|on_end| on_end());
+    })?;
+    // Larger reads cost less for each byte. Only root may ask for them.
+    if let Some(mount) = mountpoint::holding(&point) {
+        let _ = std::fs::write(format!("/sys/class/bdi/{}/read_ahead_kb", mount.device), "1024");
+    }
+    Ok(Mount { point, engine, has_ended })
+}
+
+fn cache_dir(options: &Options, source: &Path, mountpoint: &Path) -> Result<Option<PathBuf>> {
+    let is_misplaced = |dir: &Path| dir.starts_with(source) || dir.starts_with(mountpoint);
+    if let Some(dir) = &options.cache_dir {
+        return match resolve(dir)? {
+            dir if is_misplaced(&dir) => Err(Fault::Usage(format!(
+                "the cache folder {} must be outside the source folder and the mount",
+                shown(&dir)
+            ))),
+            dir => Ok(Some(dir)),
+        };
+    }
+    let from_env = |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let home = || std::env::home_dir().filter(|home| home.is_absolute() && home.is_dir());
+    let user_dir =
+        from_env("XDG_CACHE_HOME").or_else(|| Some(home()?.join(".cache"))).map(|dir| dir.join("twinfs"));
+    let spare = PathBuf::from(format!("/var/tmp/twinfs-{}", rustix::process::geteuid().as_raw()));
+    let candidates = [from_env("CACHE_DIRECTORY"), user_dir, Some(spare)].into_iter().flatten();
+    Ok(candidates.filter_map(|dir| resolve(&dir).ok()).find(|dir| !is_misplaced(dir)))
+}
+
+fn kernel_options(source: &Path, options: &Options, noexec: bool) -> Config {
+    let mut config = Config::default();
+    let name = MountOption::FSName(source.to_string_lossy().into());
+    config.mount_options = vec![
+        MountOption::RO,
+        MountOption::NoDev,
+        MountOption::NoSuid,
+        name,
+        MountOption::Subtype("twinfs".into()),
+    ];
+    config.mount_options.extend(noexec.then_some(MountOption::NoExec));
+    if options.allow_other {
+        config.acl = SessionACL::All;
+        config.mount_options.push(MountOption::DefaultPermissions);
+    }
+    // These threads never convert. There are several so that a slow source disk holds up only some.
+    config.n_threads = Some(options.thread_count().clamp(4, 16));
+    config
+}
+
+fn cannot_mount(point: &Path, cause: io::Error) -> Fault {
+    let device = std::fs::File::options().read(true).write(true).open("/dev/fuse");
+    let advice = match device.map_err(|cause| cause.kind()) {
+        Err(io::ErrorKind::PermissionDenied) => "This user may not open /dev/fuse; it should have mode 0666",
+        Err(_) => {
+            "This machine has no usable /dev/fuse: run `modprobe fuse`, or give a container `--device /dev/fuse --cap-add SYS_ADMIN`"
+        }
+        _ if cause.to_string().contains("user_allow_other") => {
+            "Add the line user_allow_other to /etc/fuse.conf, or mount as root"
+        }
+        _ if cause.kind() == io::ErrorKind::NotFound => "Install the package fuse3",
+        _ => "Check that you may write to the mount point, and that a container has `--cap-add SYS_ADMIN`",
+    };
+    Fault::Usage(format!(
+        "cannot mount at {}: {}. {advice}",
+        shown(point),
+        printable(cause.to_string().trim())
+    ))
+}
+
+/// Answers requests that should wait no longer, and lets go of what is idle.
+fn start_janitor(daemon: &Arc<Daemon>) -> Result<()> {
+    const ROUND: Duration = Duration::from_millis(500);
+    let engine = daemon.engine.clone();
+    spawn_thread("disk-trim", move || engine.trim_disk())?;
+    let (daemon, mut tidied) = (Arc::downgrade(daemon), Instant::now());
+    let janitor = move || {
+        while let Some(daemon) = daemon.upgrade() {
+            daemon.waits.watch(ROUND);
+            if tidied.elapsed() >= ROUND {
+                daemon.tidy();
+                tidied = Instant::now();
+            }
+        }
+    };
+    spawn_thread("janitor", janitor).map(drop)
+}
+
+impl Mount {
+    /// Unmounts the folder.
+    ///
+    /// # Errors
+    ///
+    /// If a program still has a file open there. The mount then stays, and can be unmounted later.
+    pub fn unmount(&mut self) -> Result<(), Error> {
+        Ok(self.release(false)?)
+    }
+
+    fn release(&mut self, is_lazy: bool) -> Result<()> {
+        if !self.has_ended.load(Relaxed) && mountpoint::twinfs_at(&self.point).is_ok() {
+            mountpoint::release(&self.point, is_lazy)?;
+        }
+        self.has_ended.store(true, Relaxed);
+        Ok(())
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        if let Err(fault) = self.release(true) {
+            tracing::error!("{fault}");
+        }
+        self.engine.close();
+    }
+}
+
+impl std::fmt::Debug for Mount {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Mount").field("point", &self.point).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,39 @@
+//! Mounts a folder so that every CSV file is also Parquet, and every Parquet file also CSV.
+//!
+//! [`mount`] does that, and [`convert`] gives the bytes of one twin with no mount:
+//!
+//! ```
+//! use twinfs::{Format, Options};
+//!
+//! let mut parquet = Vec::new();
+//! let notes = twinfs::convert("examples/data/trips.csv", Format::Parquet, &Options::new(), &mut parquet)?;
+//! assert!(parquet.starts_with(b"PAR1"));
+//! notes.iter().for_each(|note| eprintln!("{note}"));
+//! # Ok::<(), twinfs::Error>(())
+//! ```
+//!
+//! A mount logs through the `tracing` crate.
+
+#![warn(missing_docs)]
+
+mod cache;
+mod cli;
+mod digest;
+mod error;
+mod format;
+mod fuse;
+mod locate;
+mod options;
+mod pool;
+mod settings;
+mod tree;
+mod twin;
+
+pub use cli::run;
+pub use error::Error;
+pub use format::Format;
+#[cfg(fuzzing)]
+pub use format::testing::check_any_text;
+pub use fuse::{Mount, mount};
+pub use locate::convert;
+pub use options::Options;

@@ -1,0 +1,138 @@
+//! Works out what a path on a command line means, with no daemon's help: the tree that it is in,
+//! with the settings of its mount if it is in one.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, Fault, IoContext, Result, shown};
+use crate::format::{Format, Kind};
+use crate::fuse::control::MountInfo;
+use crate::fuse::mountpoint;
+use crate::options::Options;
+use crate::settings::CONFIG_NAME;
+use crate::tree::{Anchor, Entry, Tree, table_folder};
+use crate::twin::{Engine, Purpose, Reader, Spec};
+
+pub(crate) struct Located {
+    pub tree: Tree,
+    /// Within the tree.
+    pub path: PathBuf,
+    /// Where the top of the tree is mounted, if the path is in a mount.
+    pub mountpoint: Option<PathBuf>,
+    options: Options,
+}
+
+impl Located {
+    /// In a mount, the settings of `options` come on top of the mount's own.
+    pub fn new(given: &Path, options: &Options) -> Result<Self> {
+        // A link keeps its own name, as that is what gives it a twin.
+        let is_link_to_table = given.read_link().is_ok() && Kind::of_path(given).is_some();
+        let resolved = match given.parent().zip(given.file_name()).filter(|_| is_link_to_table) {
+            Some((folder, name)) => mountpoint::resolve(&Path::new(".").join(folder))?.join(name),
+            None => mountpoint::resolve(given)?,
+        };
+        let config = options
+            .config
+            .as_deref()
+            .map(std::path::absolute)
+            .transpose()
+            .or_cannot("find the settings for", given)?;
+        let below = |top: &Path| resolved.strip_prefix(top).unwrap_or(&resolved).to_owned();
+        if let Some(mount) =
+            mountpoint::holding(&resolved).filter(|mount| mount.is_twinfs && mount.part == Path::new("/"))
+        {
+            let info = MountInfo::read(&mount.point)?;
+            let mut mounted = info.options();
+            mounted.assignments.extend(options.assignments.iter().cloned());
+            mounted.config = config.or(mounted.config);
+            let tree = Tree::new(info.source(), Some(mount.point.clone()), &mounted, Anchor::Root)?;
+            return Ok(Self {
+                tree,
+                path: below(&mount.point),
+                mountpoint: Some(mount.point),
+                options: mounted,
+            });
+        }
+        // The nearest folder with rules is taken for the source folder.
+        let folder = if resolved.is_dir() { &resolved } else { resolved.parent().unwrap_or(&resolved) };
+        let with_rules =
+            folder.ancestors().find(|above| config.is_none() && above.join(CONFIG_NAME).is_file());
+        let root = with_rules.unwrap_or(table_folder(folder));
+        let anchor = if config.is_some() { Anchor::Unknown } else { Anchor::Root };
+        let options = Options { config, cache_dir: None, allow_other: false, ..options.clone() };
+        Ok(Self {
+            tree: Tree::new(root.to_owned(), None, &options, anchor)?,
+            path: below(root),
+            mountpoint: None,
+            options,
+        })
+    }
+
+    pub fn engine(&self) -> Result<Arc<Engine>> {
+        Engine::new(&self.options)
+    }
+
+    /// Where other programs find a path of the tree.
+    pub fn outside(&self, path: &Path) -> PathBuf {
+        self.mountpoint.as_deref().unwrap_or(self.tree.root()).components().chain(path.components()).collect()
+    }
+
+    /// The twin that `path` names, or else a twin of the source that it names: in the format `to` if
+    /// one is given and the source has such a twin.
+    pub fn spec(&self, path: &Path, to: Option<Format>) -> Result<Spec> {
+        let outside = self.outside(path);
+        let entry =
+            self.tree.lookup(path).or_else(|absent| self.tree.stamp(path).map(Entry::Real).or(Err(absent)));
+        if let Entry::Twin(spec) = entry.or_cannot("find", &outside)? {
+            return Ok(*spec);
+        }
+        let refuse = |problem: &str| Fault::Usage(format!("{} {problem}", shown(&outside)));
+        if !self.tree.absolute(path).metadata().or_cannot("find", &outside)?.is_file() {
+            return Err(refuse("is not a regular file"));
+        }
+        let kind = self.tree.kind_of(path).ok_or_else(|| {
+            refuse("is not a source: its name should end in .csv, .tsv, .parquet or .orc. To read it as CSV, set format = \"csv\"")
+        })?;
+        let to = to.filter(|to| !kind.is(*to)).unwrap_or(kind.twins()[0]);
+        self.tree.spec(path, path, kind, to).or_cannot("read", &outside)
+    }
+
+    /// Writes the twin of `spec`, and returns its notes.
+    pub fn write(&self, spec: Spec, out: &mut dyn Write) -> Result<Vec<String>> {
+        let engine = self.engine()?;
+        let twin = engine.open_and_wait(spec, Purpose::Read)?;
+        Reader::new(engine, twin.clone()).copy_to(out)?;
+        Ok(twin.layout.report.notes.clone())
+    }
+
+    /// The twin in the format `to`, which must be one that the source has.
+    pub fn spec_in(&self, to: Format) -> Result<Spec> {
+        let spec = self.spec(&self.path, Some(to))?;
+        if spec.to != to {
+            let (path, twin) = (shown(&self.outside(&self.path)), spec.to.extension());
+            return Err(Fault::Usage(format!("{path} converts to {twin}, not to {}", to.extension())));
+        }
+        Ok(spec)
+    }
+}
+
+/// Writes the very bytes that the twin of `source` has in a mount, and returns its notes: remarks on
+/// choices that a person may want to check, such as a skipped title.
+///
+/// Unless `options` names a file of rules, they come from the nearest `twinfs.toml` at or above the
+/// source.
+///
+/// # Errors
+///
+/// If the source cannot be converted to `format`, the settings are wrong, or writing fails. Nothing is
+/// written before the whole source has been found to convert.
+pub fn convert(
+    source: impl AsRef<Path>,
+    format: Format,
+    options: &Options,
+    mut out: impl Write,
+) -> Result<Vec<String>, Error> {
+    let located = Located::new(source.as_ref(), options)?;
+    Ok(located.write(located.spec_in(format)?, &mut out)?)
+}

@@ -1,0 +1,95 @@
+//! The choices that a mount or a conversion takes.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::format::Format;
+
+/// Options for [`mount`](crate::mount) and [`convert`](crate::convert). Each method matches the flag
+/// of the same name.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) cache_size: u64,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) disk_cache: u64,
+    pub(crate) threads: Option<NonZeroUsize>,
+    pub(crate) only: Option<Format>,
+    pub(crate) exact_listings: bool,
+    pub(crate) allow_other: bool,
+    pub(crate) config: Option<PathBuf>,
+    pub(crate) assignments: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            cache_size: 512 << 20,
+            cache_dir: None,
+            disk_cache: 10 << 30,
+            threads: None,
+            only: None,
+            exact_listings: false,
+            allow_other: false,
+            config: None,
+            assignments: Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    /// The defaults of the command line.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The size of the memory cache, in bytes.
+    pub fn cache_size(self, cache_size: u64) -> Self {
+        Self { cache_size, ..self }
+    }
+
+    /// Where a mount keeps its disk cache, instead of the user's cache folder.
+    pub fn cache_dir(self, dir: impl Into<PathBuf>) -> Self {
+        Self { cache_dir: Some(dir.into()), ..self }
+    }
+
+    /// The cap on the disk cache, in bytes. With 0 it stores layouts only.
+    pub fn disk_cache(self, disk_cache: u64) -> Self {
+        Self { disk_cache, ..self }
+    }
+
+    /// The number of workers. With 0 there is one for each processor.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: NonZeroUsize::new(threads), ..self }
+    }
+
+    /// Shows folders and each table once, in this format, and no other file.
+    pub fn only(self, format: Format) -> Self {
+        Self { only: Some(format), ..self }
+    }
+
+    /// Makes every program wait for exact sizes, `ls` and `head` included.
+    pub fn exact_listings(self, exact_listings: bool) -> Self {
+        Self { exact_listings, ..self }
+    }
+
+    /// Lets other users read what they could read in the source folder.
+    pub fn allow_other(self, allow_other: bool) -> Self {
+        Self { allow_other, ..self }
+    }
+
+    /// Reads rules from this file, instead of `twinfs.toml` in the source folder.
+    pub fn config(self, file: impl Into<PathBuf>) -> Self {
+        Self { config: Some(file.into()), ..self }
+    }
+
+    /// Gives a setting to every source, over any rule. `value` is TOML or bare text.
+    pub fn set(mut self, key: &str, value: &str) -> Self {
+        self.assignments.push(format!("{key}={value}"));
+        self
+    }
+
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+}

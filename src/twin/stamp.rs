@@ -1,0 +1,181 @@
+//! What `stat` says of a file, and the safe ways to open one.
+
+use std::fs::{File, FileType, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use serde::Serialize;
+
+/// File times advance by ticks, so a second change within this long of the first may not show.
+const TICK: Duration = Duration::from_millis(20);
+
+/// Whether symbolic links on the way to a file are followed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Links {
+    Follow,
+    /// For a mount that others use: a link would lend them the daemon's rights.
+    Refuse,
+}
+
+impl Links {
+    /// Opens for reading, without waiting on a FIFO.
+    pub fn open(self, path: &Path, flags: OFlags) -> io::Result<File> {
+        let waits =
+            if flags.contains(OFlags::PATH) { OFlags::empty() } else { OFlags::NONBLOCK | OFlags::NOCTTY };
+        let flags = flags | waits | OFlags::CLOEXEC;
+        let opened = match self {
+            Self::Follow => rustix::fs::open(path, flags, Mode::empty()),
+            Self::Refuse => {
+                rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+            }
+        };
+        Ok(opened?.into())
+    }
+
+    pub fn open_regular(self, path: &Path) -> io::Result<(File, Stamp)> {
+        let file = self.open(path, OFlags::RDONLY)?;
+        let stamp = Stamp::of_file(&file)?;
+        if !stamp.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        Ok((file, stamp))
+    }
+
+    /// The stamp of `path` itself, even if that is a link.
+    pub fn stamp(self, path: &Path) -> io::Result<Stamp> {
+        match self {
+            Self::Follow => {
+                Ok(Stamp::new(&path.symlink_metadata()?, |acl| rustix::fs::lgetxattr(path, ACL, acl)))
+            }
+            Self::Refuse => {
+                let file = self.open(path, OFlags::PATH | OFlags::NOFOLLOW)?;
+                let same_file = format!("/proc/self/fd/{}", file.as_raw_fd());
+                Ok(Stamp::new(&file.metadata()?, |acl| rustix::fs::getxattr(&same_file, ACL, acl)))
+            }
+        }
+    }
+}
+
+const ACL: &str = "system.posix_acl_access";
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub(crate) struct Stamp {
+    pub size: u64,
+    /// It can change by itself, as a filesystem gets round to allocating.
+    #[serde(skip)]
+    pub blocks: u64,
+    /// In nanoseconds since 1970.
+    pub mtime: i128,
+    pub ctime: i128,
+    pub device: u64,
+    pub inode: u64,
+    pub uid: u32,
+    pub gid: u32,
+    /// Less whatever an ACL might deny.
+    pub mode: u32,
+    pub rdev: u64,
+    #[serde(skip)]
+    pub kind: FileType,
+}
+
+pub(super) fn nanos(time: SystemTime) -> i128 {
+    match time.duration_since(SystemTime::UNIX_EPOCH) {
+        Ok(after) => after.as_nanos() as i128,
+        Err(before) => -(before.duration().as_nanos() as i128),
+    }
+}
+
+fn time(nanos: i128) -> SystemTime {
+    let size = Duration::new((nanos.abs() / 1_000_000_000) as u64, (nanos.abs() % 1_000_000_000) as u32);
+    if nanos < 0 { SystemTime::UNIX_EPOCH - size } else { SystemTime::UNIX_EPOCH + size }
+}
+
+/// With an ACL the group bits are only a mask, and its entries may shut out people whom the bits
+/// for others would let in. So the group gets nothing, and others what every entry allows.
+fn without_acl(mode: u32, read_acl: impl FnOnce(&mut [u8]) -> rustix::io::Result<usize>) -> u32 {
+    const NAMED_OR_MASK: [u8; 3] = [0x02, 0x08, 0x10];
+    let mut acl = [0; 1024];
+    let others = match read_acl(&mut acl) {
+        Err(rustix::io::Errno::NODATA | rustix::io::Errno::NOTSUP) => return mode,
+        // A version of four bytes, then a tag, rights and an id for each entry.
+        Ok(len) => acl[4..len.max(4)]
+            .chunks_exact(8)
+            .filter(|entry| NAMED_OR_MASK.contains(&entry[0]))
+            .fold(7, |rights, entry| rights & entry[2]),
+        Err(_) => 0,
+    };
+    mode & !0o077 | mode & u32::from(others)
+}
+
+impl Stamp {
+    fn new(metadata: &Metadata, read_acl: impl FnOnce(&mut [u8]) -> rustix::io::Result<usize>) -> Self {
+        let nanos = |seconds: i64, nanos: i64| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
+        Self {
+            size: metadata.size(),
+            blocks: metadata.blocks(),
+            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            uid: metadata.uid(),
+            gid: metadata.gid(),
+            mode: if metadata.is_symlink() {
+                metadata.mode()
+            } else {
+                without_acl(metadata.mode(), read_acl)
+            },
+            rdev: metadata.rdev(),
+            kind: metadata.file_type(),
+        }
+    }
+
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::fgetxattr(file, ACL, acl)))
+    }
+
+    /// Of the file that `path` leads to.
+    pub fn of_target(path: &Path) -> io::Result<Self> {
+        Ok(Self::new(&path.metadata()?, |acl| rustix::fs::getxattr(path, ACL, acl)))
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.kind.is_file()
+    }
+
+    pub fn modified(&self) -> SystemTime {
+        time(self.mtime)
+    }
+
+    pub fn changed(&self) -> SystemTime {
+        time(self.ctime)
+    }
+
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        (self.device, self.inode, self.kind) == (other.device, other.inode, other.kind)
+    }
+
+    /// The same file, and not written to in between.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.is_same_file(other)
+            && (self.size, self.mtime, self.ctime) == (other.size, other.mtime, other.ctime)
+    }
+
+    /// How much of `span` is still to pass since the last change.
+    pub fn time_until(&self, span: Duration) -> Duration {
+        match self.changed().elapsed() {
+            Ok(age) => span.saturating_sub(age),
+            // Another host's clock is ahead, so its ticks say nothing about ours.
+            Err(ahead) if ahead.duration() > span => Duration::ZERO,
+            Err(_) => span,
+        }
+    }
+
+    /// How long until any further change is sure to alter the stamp.
+    pub fn time_to_settle(&self) -> Duration {
+        self.time_until(TICK)
+    }
+}
