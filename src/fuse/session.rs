@@ -138,13 +138,9 @@ fn cache_dir(options: &Options, source: &Path, mountpoint: &Path) -> Result<Opti
 fn kernel_options(source: &Path, options: &Options, noexec: bool) -> Config {
     let mut config = Config::default();
     let name = MountOption::FSName(source.to_string_lossy().into());
-    config.mount_options = vec![
-        MountOption::RO,
-        MountOption::NoDev,
-        MountOption::NoSuid,
-        name,
-        MountOption::Subtype("twinfs".into()),
-    ];
+    // `MountOption::Subtype` reaches only fusermount3, and not the kernel when root mounts.
+    let subtype = MountOption::CUSTOM("subtype=twinfs".into());
+    config.mount_options = vec![MountOption::RO, MountOption::NoDev, MountOption::NoSuid, name, subtype];
     config.mount_options.extend(noexec.then_some(MountOption::NoExec));
     if options.allow_other {
         config.acl = SessionACL::All;
