@@ -131,6 +131,17 @@ pub(crate) trait Observer: Send + Sync {
     fn progress(&self, done: u64, total: u64);
 }
 
+/// The observer of a pass that nobody watches.
+pub(crate) struct Unobserved;
+
+impl Observer for Unobserved {
+    fn wants_text(&self) -> bool {
+        false
+    }
+    fn keep(&self, _: Digest, _: Bytes) {}
+    fn progress(&self, _: u64, _: u64) {}
+}
+
 /// What a measure needs besides the conversion.
 #[derive(Clone)]
 pub(crate) struct Measure {

@@ -1,1 +1,67 @@
+//! Conversion in memory, and the checks that tests and the fuzzer share.
 
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+
+use super::input::Input;
+use super::layout::Report;
+use super::unpack::Packing;
+use super::{Conversion, Format, Kind, Measure, Parking, Renderer, Unobserved, csv};
+use crate::digest::Digest;
+use crate::error::{Fault, Result};
+use crate::pool::{Pool, Rank, guarded};
+use crate::settings::Settings;
+
+pub(crate) const CSV: Kind = Kind::Csv(Packing::Plain);
+
+pub(crate) fn conversion(source: &[u8], from: Kind, settings: &[&str]) -> Conversion {
+    let (input, settings) = (Input::from_bytes(source), Arc::new(Settings::with(settings)));
+    Conversion { input, from, to: from.twins()[0], settings, parking: Parking::new(0, 1) }
+}
+
+/// Measures, and then renders every segment afresh, last first.
+pub(crate) fn twin(conversion: &Conversion) -> Result<(Vec<u8>, Report)> {
+    static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::new(3).expect("threads"));
+    let (lane, observer) = (POOL.lane(Rank::Awaited), Arc::new(Unobserved));
+    let measure = Measure { lane, observer, salt: Digest::of(&0), folder: None, is_growing: false };
+    let (layout, _) = guarded(|| super::measure(conversion, &measure))?;
+    let renderer = Renderer::new(conversion, &layout)?;
+    let segments = layout
+        .segments
+        .iter()
+        .rev()
+        .map(|segment| renderer.render(segment).expect("what was measured renders"));
+    let mut segments: Vec<Bytes> = segments.collect();
+    segments.reverse();
+    Ok((segments.concat(), layout.report))
+}
+
+/// The values of CSV text as its Parquet twin has them, written out as CSV again.
+pub(crate) fn values(text: &[u8], settings: &[&str]) -> Result<(String, Report)> {
+    let (parquet, report) = twin(&conversion(text, CSV, settings))?;
+    let back = Conversion { to: Format::Csv, ..conversion(&parquet, Kind::Parquet, &[]) };
+    let (csv, _) = twin(&back).expect("a twin is valid Parquet");
+    Ok((String::from_utf8(csv).expect("a twin is UTF-8"), Report { row_groups: 0, ..report }))
+}
+
+/// Panics unless `text` is read without a crash, alike by the fast and the plain ways, and alike
+/// wherever its row groups are cut.
+pub fn check_any_text(text: &[u8]) {
+    let choices: [&[&str]; 4] = [
+        &[],
+        &["bad_rows=keep"],
+        &["bad_rows=skip", "keep_empty_rows=true"],
+        &["comment=#", "skip_footer=1"],
+    ];
+    let settings = choices[text.len() % choices.len()];
+    let outcome = |settings: &[&str]| {
+        values(text, settings).map_err(|fault| {
+            assert!(!matches!(fault, Fault::Panic(_) | Fault::Changed), "{fault}");
+            fault.to_string()
+        })
+    };
+    let size = format!("row_group_size={}", 1 + text.len() / 7);
+    assert_eq!(outcome(settings), outcome(&[settings, &[&size]].concat()));
+    csv::read::check_fast_against_plain(&conversion(text, CSV, settings));
+}

@@ -1,1 +1,209 @@
+//! Seeded properties of whole conversions.
 
+use std::sync::Arc;
+
+use arrow_array::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::testing::{CSV, check_any_text, conversion, twin, values};
+use super::*;
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+fn to_parquet(columns: Vec<ArrayRef>, group_rows: usize) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter_with_nullable(
+        columns.into_iter().enumerate().map(|(at, column)| (format!("c{at}"), column, true)),
+    )
+    .unwrap();
+    let properties = ::parquet::file::properties::WriterProperties::builder()
+        .set_max_row_group_row_count(Some(group_rows));
+    let properties = properties.set_write_batch_size(5).set_data_page_row_count_limit(5).build();
+    let mut writer =
+        ::parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn from_parquet(bytes: Vec<u8>) -> Vec<ArrayRef> {
+    let mut reader =
+        ::parquet::arrow::arrow_reader::ParquetRecordBatchReader::try_new(Bytes::from(bytes), 1 << 20)
+            .unwrap();
+    reader.next().unwrap().unwrap().columns().to_vec()
+}
+
+/// A column, and the type to pin it to.
+fn column(rows: usize) -> impl Strategy<Value = (ArrayRef, &'static str)> {
+    fn of<T: std::fmt::Debug + 'static, A: Array + 'static>(
+        rows: usize,
+        value: impl Strategy<Value = T> + 'static,
+        kind: &'static str,
+        build: fn(Vec<Option<T>>) -> A,
+    ) -> BoxedStrategy<(ArrayRef, &'static str)> {
+        let values = prop::collection::vec(prop::option::of(value), rows);
+        values.prop_map(move |values| (Arc::new(build(values)) as ArrayRef, kind)).boxed()
+    }
+    let micros = || -62_135_596_800_000_000..253_402_300_800_000_000_i64;
+    let words = ["NA", "007", " ", "", "1", "true", "\"", "'", ",", ";", "\t", "\n", "\r", "\\", "é", "#"];
+    let text =
+        prop::collection::vec(prop::sample::select(words.to_vec()), 0..4).prop_map(|words| words.concat());
+    prop_oneof![
+        of(rows, any::<bool>(), "bool", BooleanArray::from),
+        of(rows, prop_oneof![any::<i64>(), -3..3_i64], "int", Int64Array::from),
+        of(
+            rows,
+            prop_oneof![any::<f64>(), Just(f64::NAN), Just(f64::INFINITY), Just(1.234)],
+            "double",
+            Float64Array::from
+        ),
+        of(rows, 1 - 10_i128.pow(38)..10_i128.pow(38), "decimal(38,3)", |values| Decimal128Array::from(
+            values
+        )
+        .with_precision_and_scale(38, 3)
+        .unwrap()),
+        of(rows, -719_162..2_932_897, "date", Date32Array::from),
+        of(rows, micros(), "timestamp", TimestampMicrosecondArray::from),
+        of(rows, micros(), "instant", |values| TimestampMicrosecondArray::from(values).with_timezone("UTC")),
+        of(rows, text, "text", StringArray::from),
+    ]
+}
+
+/// Text that is CSV or nearly so, with all that makes cutting it hard.
+fn rough_text() -> impl Strategy<Value = String> {
+    let cells = [
+        "1",
+        "-20",
+        "2.5",
+        "1.234",
+        "x",
+        "",
+        "NA",
+        "007",
+        "3\" nail",
+        "\"a,b\"",
+        "\"1\n2,3\"",
+        "\"\"",
+        "\"q\"\"\r\n\"",
+        "\"7\"",
+        "2024-01-31",
+        "25/01/2024",
+        "true",
+        " ",
+        "é",
+        "'a'",
+        "#",
+    ];
+    let row = move |width| {
+        (
+            prop::collection::vec(prop::sample::select(cells.to_vec()), width),
+            prop::sample::select(vec!["\n", "\n", "\n", "\r\n", "\r", "\n\n", ",\n"]),
+        )
+    };
+    let rows = (1..5_usize).prop_flat_map(move |width| prop::collection::vec(row(width), 1..25));
+    rows.prop_map(|rows| rows.into_iter().map(|(cells, end)| cells.join(",") + end).collect())
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn a_table_survives_parquet_to_csv_to_parquet(
+        columns in (1..40_usize).prop_flat_map(|rows| prop::collection::vec(column(rows), 2..6)),
+        group_rows in 1..50_usize,
+    ) {
+        let (arrays, kinds): (Vec<ArrayRef>, Vec<&str>) = columns.into_iter().unzip();
+        let (text, _) = twin(&conversion(&to_parquet(arrays.clone(), group_rows), Kind::Parquet, &[])).unwrap();
+        let pins: Vec<String> = kinds.iter().enumerate().map(|(at, kind)| format!("types.c{at}={kind}")).collect();
+        let settings: Vec<&str> = pins.iter().map(String::as_str).chain(["keep_empty_rows=true"]).collect();
+        let (parquet, _) = twin(&conversion(&text, CSV, &settings)).unwrap();
+        prop_assert_eq!(from_parquet(parquet), arrays);
+    }
+
+    #[test]
+    fn rows_and_types_are_the_same_wherever_row_groups_are_cut(text in rough_text()) {
+        check_any_text(text.as_bytes());
+    }
+
+    #[test]
+    fn no_text_panics(text in prop::collection::vec(prop_oneof![9 => prop::sample::select(b"a1.,;\t|\"'\\#\r\n\n ".to_vec()), 1 => any::<u8>()], 0..60)) {
+        check_any_text(&text);
+    }
+
+    #[test]
+    fn damaged_parquet_is_refused_or_read_and_never_hangs(flips in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
+        let mut bytes = include_bytes!("../../examples/data/stations.parquet").to_vec();
+        for (at, byte) in flips {
+            *at.get_mut(&mut bytes) = byte;
+        }
+        match twin(&conversion(&bytes, Kind::Parquet, &[])) {
+            Ok((text, report)) => prop_assert!(text.iter().filter(|&&byte| byte == b'\n').count() as u64 > report.rows),
+            Err(fault) => prop_assert!(!fault.is_transient(), "{fault}"),
+        }
+    }
+}
+
+#[test]
+fn a_render_refuses_source_bytes_that_have_changed() {
+    let numbers = |last: i64| to_parquet(vec![Arc::new(Int64Array::from(vec![1, 5, 9, last]))], 10);
+    for (from, before, after) in
+        [(CSV, b"n,m\n1,5\n".to_vec(), b"n,m\n1,6\n".to_vec()), (Kind::Parquet, numbers(3), numbers(4))]
+    {
+        let pool = crate::pool::Pool::new(1).unwrap();
+        let (lane, observer) = (pool.lane(crate::pool::Rank::Awaited), Arc::new(Unobserved));
+        let job = Measure { lane, observer, salt: Digest::of(&0), folder: None, is_growing: false };
+        let (layout, _) = measure(&conversion(&before, from, &[]), &job).unwrap();
+        let render = |source: &[u8]| {
+            Renderer::new(&conversion(source, from, &[]), &layout).unwrap().render(&layout.segments[1])
+        };
+        assert!(render(&before).is_ok());
+        assert!(matches!(render(&after), Err(Fault::Changed)));
+    }
+}
+
+#[test]
+fn a_schema_past_the_depth_limit_is_refused_before_it_is_parsed() {
+    let chain = |depth: usize| [vec![1; depth], vec![0]].concat();
+    assert!(table::check_outline(&chain(column::MAX_DEPTH)).is_ok());
+    assert!(table::check_outline(&chain(column::MAX_DEPTH + 1)).is_err());
+    // A footer whose schema is a million groups, one inside the other.
+    let footer =
+        [&b"\x15\x02\x19\xfc\xc0\x84\x3d"[..], &b"\x48\x01g\x15\x02\0".repeat(1_000_000), b"\0"].concat();
+    let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
+    let fault = twin(&conversion(&file, Kind::Parquet, &[])).unwrap_err();
+    assert!(fault.to_string().contains("nesting depth is past the limit"), "{fault}");
+}
+
+#[test]
+fn pages_and_dictionaries_of_every_size_read_back() {
+    let rows = 0..50_000_u64;
+    let row = |n: u64| {
+        format!(
+            "{n},{},{},w{},{}\n",
+            n % 700,
+            if n % 3 == 0 { "" } else { "0.5" },
+            n % 9000,
+            "long text ".repeat((n % 9) as usize) + &n.to_string() + "x"
+        )
+    };
+    let text = format!("a,b,c,d,e\n{}", rows.map(row).collect::<String>());
+    for codec in ["compression=snappy", "compression=zstd", "compression=none"] {
+        assert!(values(text.as_bytes(), &[codec]).unwrap().0 == text, "{codec}");
+    }
+}
+
+/// The cache is keyed by the converter's version, and not by the bytes that it makes.
+#[test]
+fn the_converter_version_rises_when_a_twins_bytes_change() {
+    let text = (0..30_000).map(|n| {
+        format!("{n},{},{}.25,2024-01-{:02},word {}\n", n * 7919 % 100_003, n % 50, n % 28 + 1, n % 4000)
+    });
+    let (parquet, _) =
+        twin(&conversion(("a,b,c,d,e\n".to_owned() + &text.collect::<String>()).as_bytes(), CSV, &[]))
+            .unwrap();
+    let (csv, _) =
+        twin(&conversion(include_bytes!("../../examples/data/stations.parquet"), Kind::Parquet, &[]))
+            .unwrap();
+    assert_eq!((CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()), (1, "DIGEST"));
+}

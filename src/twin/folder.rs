@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::source::{Source, SourceFile, read_steadily};
@@ -17,7 +16,7 @@ use super::{Engine, Spec};
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
 use crate::format::csv::read::{self as csv, Folder, Survey};
-use crate::format::{Format, Measure, Observer};
+use crate::format::{Format, Measure, Observer, Unobserved};
 use crate::pool::{Lane, guarded};
 use crate::settings::SchemaScope;
 
@@ -214,14 +213,6 @@ fn heading(engine: &Engine, member: &SourceFile) -> Result<Digest> {
 }
 
 fn survey(engine: &Engine, member: &SourceFile, lane: &Lane) -> Result<Arc<Survey>> {
-    struct Unobserved;
-    impl Observer for Unobserved {
-        fn wants_text(&self) -> bool {
-            false
-        }
-        fn keep(&self, _: Digest, _: Bytes) {}
-        fn progress(&self, _: u64, _: u64) {}
-    }
     let key = |source: &SourceFile| Digest::of(&("survey", source.key()));
     let (source, survey, is_new) = read_steadily(
         member,

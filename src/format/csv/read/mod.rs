@@ -6,6 +6,8 @@
 
 mod builder;
 mod chunk;
+#[cfg(any(test, fuzzing))]
+mod crosscheck;
 mod folder;
 mod header;
 mod measure;
@@ -23,6 +25,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use self::chunk::{Aim, Grammar, Reader};
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::crosscheck::check_fast_against_plain;
 pub(crate) use self::folder::{Folder, Survey, heading};
 pub(crate) use self::measure::{measure, survey};
 use self::plan::Plan;

@@ -1,0 +1,38 @@
+//! Holds the fast splitter and the quick readers against their plain counterparts.
+
+use super::chunk::{Aim, Grammar, Reader};
+use super::plan::{Decision, Findings};
+use super::shape::Shape;
+use crate::format::Conversion;
+
+/// Panics unless both ways find the same in the source, first as text and then as typed.
+pub(crate) fn check_fast_against_plain(conversion: &Conversion) {
+    let Ok(shape) = Shape::of(&conversion.input, &conversion.settings, false) else { return };
+    let pins = vec![None; shape.names.len()];
+    let grammar = Grammar {
+        dialect: shape.dialect,
+        named: shape.named(),
+        pins,
+        end: shape.data.end,
+        is_growing: false,
+    };
+    let (fast, mut plain) = (Reader::new(conversion, grammar.clone()), Reader::new(conversion, grammar));
+    plain.may_hurry = false;
+    let mut findings = Findings::new(&shape);
+    for _ in 0..2 {
+        let plan = Decision::new(&fast, &shape, &findings, None).plan;
+        let [a, b] = [&fast, &plain]
+            .map(|reader| reader.read(shape.data.clone(), &plan, Aim::Measure).expect("memory reads"));
+        assert_eq!(a.fatal, b.fatal);
+        if a.fatal.is_some() {
+            return;
+        }
+        assert_eq!(
+            (&a.extent, a.lines, a.rows, &a.tally, &a.is_used),
+            (&b.extent, b.lines, b.rows, &b.tally, &b.is_used)
+        );
+        assert_eq!(a.evidence, b.evidence);
+        findings.add(&a);
+        assert!(a.encoded.map(|(bytes, _)| bytes) == b.encoded.map(|(bytes, _)| bytes), "the values differ");
+    }
+}

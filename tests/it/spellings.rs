@@ -1,0 +1,207 @@
+//! Files as people save them. A case is a source, its settings, the twin written out as CSV again,
+//! and words of a note. With no words, there must be no note.
+
+use twinfs::{Format, Options};
+
+use crate::support::Site;
+
+type Case<'a> = (&'a str, &'a [&'a str], &'a str, &'a str);
+
+fn read(source: &str, settings: &[&str]) -> Result<(String, String), twinfs::Error> {
+    let site = Site::with(&[("in.csv", source.as_bytes())]);
+    let options = settings
+        .iter()
+        .filter_map(|setting| setting.split_once('='))
+        .fold(Options::new(), |options, (key, value)| options.set(key, value));
+    let notes = twinfs::convert(
+        site.source("in.csv"),
+        Format::Parquet,
+        &options,
+        std::fs::File::create(site.source("out.parquet")).unwrap(),
+    )?;
+    let mut back = Vec::new();
+    twinfs::convert(site.source("out.parquet"), Format::Csv, &options, &mut back)?;
+    Ok((String::from_utf8(back).unwrap(), notes.join("\n")))
+}
+
+#[track_caller]
+fn check(cases: &[Case]) {
+    let wrong = cases.iter().filter_map(|&(source, settings, expected, note)| match read(source, settings) {
+        Ok((values, notes))
+            if values == expected && notes.contains(note) && note.is_empty() == notes.is_empty() =>
+        {
+            None
+        }
+        found => Some(
+            format!("{:?} {settings:?} gave {found:?}", &source[source.len().saturating_sub(200)..])
+                .chars()
+                .take(900)
+                .collect::<String>(),
+        ),
+    });
+    let wrong: Vec<String> = wrong.collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn dialects_give_the_same_table() {
+    const CLEAN: &str = "part,n\n\"nut, wing\",1\nbolt,2\n";
+    check(&[
+        ("part;n\r\nnut, wing;1\r\nbolt;2\r\n", &[], CLEAN, ""),
+        ("part\tn\rnut, wing\t1\rbolt\t2", &[], CLEAN, ""),
+        ("part|n|\nnut, wing|1|\nbolt|2|\n", &[], CLEAN, "dropped 1 column"),
+        ("part, n\n\"nut, wing\", 1\nbolt, 2\n", &[], CLEAN, ""),
+        ("\n\n part , n \n\n\"nut, wing\", 1 \n   \nbolt,2\n\n\n", &[], CLEAN, ""),
+        ("'part','n'\n'nut, wing',1\n'bolt',2\n", &[], CLEAN, "single quotes"),
+        ("\u{feff}\"sep=|\"\r\npart|n\r\nnut, wing|1\r\nbolt|2\r\n", &[], CLEAN, ""),
+        ("part,n\n# checked, \"twice\n\"nut, wing\",1\nbolt,2\n", &["comment=#"], CLEAN, ""),
+        ("part n\n\"nut, wing\" 1\nbolt 2\n", &["delimiter= "], CLEAN, ""),
+        ("a\nb\npart,n\n\"nut, wing\",1\nbolt,2\nTotal,3\n\n", &["skip_rows=2", "skip_footer=1"], CLEAN, ""),
+        ("name,tags\nx,a|b\ny,c|d\n", &[], "name,tags\nx,a|b\ny,c|d\n", ""),
+        ("name\nSmith, Jo\nDoe, Al\nRoe, Ed\n", &[], "name\n\"Smith, Jo\"\n\"Doe, Al\"\n\"Roe, Ed\"\n", ""),
+        ("price\n3,75\n4,5\n1,25\n", &[], "price\n3.75\n4.5\n1.25\n", ""),
+        ("word,n\n'tis,1\n'quoted',2\nplain,3\n", &[], "word,n\n'tis,1\n'quoted',2\nplain,3\n", ""),
+    ]);
+}
+
+#[test]
+fn quoting_may_first_show_far_into_the_file() {
+    let start = format!("part,n\n{}", "bolt,1\n".repeat(20_000));
+    let with = |tail: &str| format!("{start}{tail}");
+    check(&[
+        (&with("\"a \\\"big\\\", one\",2\n"), &[], &with("\"a \"\"big\"\", one\",2\n"), ""),
+        (&with("'nut, wing',2\n"), &[], &with("\"nut, wing\",2\n"), "single quotes"),
+        (&with("\"a \"big\" one\",2\n"), &[], &with("\"a \"\"big\"\" one\",2\n"), "line 20002"),
+    ]);
+}
+
+#[test]
+fn titles_are_skipped_and_headers_are_not() {
+    check(&[
+        ("Stock, as of Jan 3, 2024\npart,n\nbolt,1\nnut,2\n", &[], "part,n\nbolt,1\nnut,2\n", "Stock, as of"),
+        ("Report, 2024\nitem;price\nbolt;3,75\nnut;1,2\n", &[], "item,price\nbolt,3.75\nnut,1.2\n", "Report"),
+        ("# made by hand, twice\na,b\n1,2\n", &[], "a,b\n1,2\n", "made by hand"),
+        ("# units: m\n#a,b\n1,2\n", &[], "#a,b\n1,2\n", "units"),
+        ("People,,\nfirst,last,town\nJo,Smith,Ely\n", &[], "first,last,town\nJo,Smith,Ely\n", "People"),
+        ("Sales\n\n,n\na,1\nb,2\n", &[], "column_1,n\na,1\nb,2\n", "Sales"),
+        (",v\na,b\nc,d\n", &[], "column_1,v\na,b\nc,d\n", ""),
+        ("country,2020-01-01\nChad,1\nPeru,2\n", &[], "country,2020-01-01\nChad,1\nPeru,2\n", ""),
+        (
+            "Chad,2019,2020\nPeru,2018,2021\n",
+            &[],
+            "column_1,column_2,column_3\nChad,2019,2020\nPeru,2018,2021\n",
+            "header = true",
+        ),
+        ("a,b\nc,d\n", &["header=false"], "column_1,column_2\na,b\nc,d\n", ""),
+    ]);
+}
+
+#[test]
+fn ragged_and_empty_rows_follow_their_settings() {
+    check(&[
+        ("a,b\n1,2\n3,4,5,6\n", &["bad_rows=keep"], "a,b,column_3,column_4\n1,2,,\n3,4,5,6\n", "line 3"),
+        ("a,b\n1,2\n,\n3,4\n,\n", &[], "a,b\n1,2\n3,4\n", "skipped 2 rows"),
+        ("a,b\n1,2\n,\n3,4\n", &["keep_empty_rows=true"], "a,b\n1,2\n,\n3,4\n", ""),
+    ]);
+}
+
+#[test]
+fn numbers_are_read_only_as_the_file_proves() {
+    check(&[
+        ("a;b\n1.234;2,5\n12.000;3\n", &[], "a,b\n1234,2.5\n12000,3.0\n", ""),
+        ("a;b\n1.234;x\n", &[], "a,b\n1.234,x\n", "decimal"),
+        ("a;b\n1.234;x\n", &["decimal=,"], "a,b\n1234,x\n", ""),
+        ("a;b\n1 234,5;1\u{202f}000\n", &[], "a,b\n1234.5,1000\n", ""),
+        ("a,b\n\"1,234\",0.5\n", &[], "a,b\n1234,0.5\n", ""),
+        ("a,b\n\"1,234,567\",x\n", &[], "a,b\n1234567,x\n", ""),
+        ("host,n\n192.168.100.200,1\n", &[], "host,n\n192.168.100.200,1\n", "host"),
+        ("phone,n\n555 123 456,1\n", &[], "phone,n\n555 123 456,1\n", "phone"),
+        ("a,n\n9007199254740993,1\n0.5,2\n", &[], "a,n\n9007199254740993.0,1\n0.5,2\n", ""),
+        ("a,n\n.5,1\n-Infinity,2\nnan,3\n1E+3,4\n", &[], "a,n\n0.5,1\n-inf,2\nNaN,3\n1000.0,4\n", ""),
+        ("a,n\n1e+999,1\n", &[], "a,n\n1e+999,1\n", "digits"),
+        ("cost,n\n$74.69,1\n", &[], "cost,n\n$74.69,1\n", "types"),
+        (
+            "cost,n\n$74.69,1\n\"-$1,200\",2\n5 €,3\n",
+            &["types.cost=decimal(9,2)"],
+            "cost,n\n74.69,1\n-1200.00,2\n5.00,3\n",
+            "",
+        ),
+        ("a,n\n5.0,1\n007,2\n", &["types.a=int"], "a,n\n5,1\n7,2\n", "leading zeros"),
+        ("a,b\n-999,-\n5,x\n", &["null_values=[-999, '-']", "keep_empty_rows=true"], "a,b\n,\n5,x\n", ""),
+        ("a,b\n1.50,TRUE\n", &["all_text=true"], "a,b\n1.50,TRUE\n", ""),
+        ("a,b\n1,True\n2,FALSE\n#DIV/0!,n/a\n4,\n", &[], "a,b\n1,true\n2,false\n#DIV/0!,\n4,\n", "#DIV/0!"),
+        ("a,b\n1,2\n", &["types.c=int"], "a,b\n1,2\n", "does not have"),
+    ]);
+}
+
+#[test]
+fn dates_are_read_only_as_the_file_proves() {
+    let days = [
+        "2024/01/31",
+        "31 Jan 2024",
+        "31-JAN-2024",
+        "\"Jan 31, 2024\"",
+        "31.01.2024",
+        "31/1/2024",
+        "1-31-2024",
+        "31 January 2024",
+    ];
+    days.iter().for_each(|day| check(&[(&format!("d,n\n{day},1\n"), &[], "d,n\n2024-01-31,1\n", "")]));
+    check(&[
+        ("a,b\n02/01/2024,25/01/2024\n", &[], "a,b\n2024-01-02,2024-01-25\n", ""),
+        ("a,n\n13/01/2024,1\n01/13/2024,2\n", &[], "a,n\n13/01/2024,1\n01/13/2024,2\n", "line 3"),
+        ("a,n\n2023-02-28,1\n2023-02-29,2\n", &[], "a,n\n2023-02-28,1\n2023-02-29,2\n", "2023-02-29"),
+        ("a,n\n31/01/24,1\n", &[], "a,n\n31/01/24,1\n", "date_format"),
+        ("a,n\n31/01/24,1\n", &["date_format=%d/%m/%y"], "a,n\n2024-01-31,1\n", ""),
+        (
+            "a,n\n1/31/2024 12:05 AM,1\n1/31/2024 2:13:09 pm,2\n",
+            &[],
+            "a,n\n2024-01-31 00:05:00,1\n2024-01-31 14:13:09,2\n",
+            "",
+        ),
+        ("a,n\n2024-01-31 00:30:00.5 +0100,1\n", &[], "a,n\n2024-01-30 23:30:00.500+00:00,1\n", ""),
+        ("a,n\n14:13:00,1\n", &[], "a,n\n14:13:00,1\n", ""),
+    ]);
+}
+
+#[test]
+fn profiles_and_csv_settings_shape_the_output() {
+    check(&[
+        (
+            "Trip ID,At\n1,0001-01-01 00:00\n2,9999-12-31 23:59\n",
+            &["profile=hive"],
+            "trip_id,at\n1,0001-01-01 00:00:00\n2,9999-12-31 23:59:00\n",
+            "",
+        ),
+        ("=a,n\n@x,-1\n\"-a,b\",2\n", &["profile=excel"], "\u{feff}'=a,n\r\n'@x,-1\r\n\"'-a,b\",2\r\n", ""),
+        ("=a,n\n@x,-1\n", &[], "=a,n\n@x,-1\n", ""),
+        (
+            "a,b\n,x;y\nNULL,\"\"\nz,w\n",
+            &["csv_null=NULL", "csv_delimiter=;"],
+            "a;b\nNULL;\"x;y\"\n\"NULL\";\"\"\nz;w\n",
+            "",
+        ),
+        ("v\n4\n\n6\n", &[], "v\n4\n\"\"\n6\n", ""),
+    ]);
+}
+
+#[test]
+fn what_cannot_be_read_names_its_line_and_its_remedy() {
+    let cases: [(&str, &[&str], &[&str]); 7] = [
+        ("a,n\n1,1\n2.6,2\n", &["types.a=int"], &["line 3", "expected int", "2.6", "types"]),
+        ("a,n\n1,1\n1.234,2\n", &["types.a=int"], &["line 3", "1.234"]),
+        ("a,n\n1.005,1\n", &["types.a=decimal(9,2)"], &["line 2", "1.005"]),
+        ("a,n\n02/01/2024,1\n", &["types.a=date"], &["line 2", "date_order"]),
+        ("a,n\n1,1\n2,2\nx,3\n", &["strict=true"], &["line 4", "strict"]),
+        (
+            "a,n\r\n\"x\r\ny\",1\r\n\x1b[2J,2,3\r\n",
+            &[],
+            &["line 4", "\\u{1b}[2J,2,3", "delimiter \",\" (detected)", "bad_rows"],
+        ),
+        ("Report\n1,2,3\n4,5,6\n7,8,9\n", &[], &["line 2", "skip_rows"]),
+    ];
+    for (source, settings, words) in cases {
+        let message = read(source, settings).unwrap_err().to_string();
+        assert!(words.iter().all(|word| message.contains(word)), "{message}");
+    }
+}

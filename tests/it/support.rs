@@ -1,0 +1,288 @@
+//! A source folder, a mount of it, and sources to fill it with.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const TWINFS: &str = env!("CARGO_BIN_EXE_twinfs");
+
+pub fn twinfs<A: AsRef<OsStr>>(args: impl IntoIterator<Item = A>) -> Output {
+    Command::new("timeout").args(["-s", "KILL", "120", TWINFS]).args(args).output().unwrap()
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into()
+}
+
+#[track_caller]
+pub fn stdout(output: Output) -> Vec<u8> {
+    assert!(output.status.success(), "{}: {}", output.status, text(&output.stderr));
+    output.stdout
+}
+
+/// Asserts that a command failed with all these words in what it printed.
+#[track_caller]
+pub fn assert_refused(output: &Output, words: &[&str]) {
+    let said = text(&output.stderr) + &text(&output.stdout);
+    assert!(!output.status.success() && output.status.code().is_some(), "{}: {said}", output.status);
+    assert!(
+        words.iter().all(|word| said.contains(word)) && !said.contains("panicked"),
+        "wanted {words:?} in: {said}"
+    );
+}
+
+#[track_caller]
+pub fn within(limit: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_so() {
+        assert!(started.elapsed() < limit, "not within {limit:?}: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, is_so: impl FnMut() -> bool) {
+    within(Duration::from_secs(60), what, is_so);
+}
+
+/// A folder with `data`, `mnt`, `cache` and `log` in it.
+pub struct Site {
+    dir: tempfile::TempDir,
+    /// Dropping it calls off the watchdog, which ends a test that hangs on its mount.
+    watchdog: Option<mpsc::Sender<()>>,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::create_dir(dir.path().join("data")).unwrap();
+        Self { dir, watchdog: None }
+    }
+
+    pub fn with(files: &[(&str, &[u8])]) -> Self {
+        let site = Self::new();
+        files.iter().for_each(|(name, bytes)| site.write(name, bytes));
+        site
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub fn source(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.path("data").join(name)
+    }
+
+    pub fn mounted(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.path("mnt").join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.source(&name).parent().unwrap()).unwrap();
+        fs::write(self.source(name), bytes).unwrap();
+    }
+
+    pub fn replace(&self, name: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path("draft"), bytes).unwrap();
+        fs::rename(self.path("draft"), self.source(name)).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        fs::read(self.mounted(name)).unwrap_or_else(|error| panic!("{error}; the log: {}", self.log()))
+    }
+
+    pub fn names(&self, folder: &str) -> Vec<String> {
+        let mut names: Vec<String> = fs::read_dir(self.mounted(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().to_string_lossy().into())
+            .collect();
+        names.sort();
+        names
+    }
+
+    /// What `convert` makes of a source.
+    #[track_caller]
+    pub fn converted(&self, name: impl AsRef<Path>, flags: &[&str]) -> Vec<u8> {
+        stdout(
+            Command::new(TWINFS)
+                .arg("convert")
+                .arg(self.source(name))
+                .args(["-o", "-"])
+                .args(flags)
+                .output()
+                .unwrap(),
+        )
+    }
+
+    /// Runs a script in the site's folder, with the command in `$TWINFS`.
+    pub fn sh(&self, script: &str) -> Output {
+        let mut shell = Command::new("timeout");
+        shell
+            .args(["-s", "KILL", "120", "sh", "-ec", script])
+            .current_dir(self.dir.path())
+            .env("TWINFS", TWINFS)
+            .env("LC_ALL", "C");
+        shell.output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn run(&self, script: &str) -> String {
+        text(&stdout(self.sh(script)))
+    }
+
+    #[track_caller]
+    pub fn mount(mut self, flags: &str) -> Self {
+        self.remount(flags);
+        self
+    }
+
+    #[track_caller]
+    pub fn remount(&mut self, flags: &str) {
+        if self.is_mounted() && self.sh("$TWINFS status mnt").status.success() {
+            self.run("$TWINFS unmount mnt");
+        }
+        let output = self.sh(&format!("$TWINFS mount data mnt --cache-dir cache --log log {flags}"));
+        assert!(
+            output.status.success(),
+            "this test needs a FUSE mount, and cannot make one: {}",
+            text(&output.stderr)
+        );
+        self.watch(Duration::from_secs(240));
+    }
+
+    pub fn watch(&mut self, patience: Duration) {
+        let ((sender, cancelled), pid) = (mpsc::channel(), self.pid());
+        std::thread::spawn(move || {
+            if cancelled.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Timeout) {
+                signal(pid, "KILL");
+            }
+        });
+        self.watchdog = Some(sender);
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        fs::read_to_string("/proc/mounts").unwrap().contains(&format!(" {} ", self.path("mnt").display()))
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.run("$TWINFS status mnt --json")).unwrap()
+    }
+
+    pub fn counter(&self, name: &str) -> u64 {
+        self.status()["counters"][name].as_u64().unwrap()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.status()["pid"].as_u64().unwrap() as u32
+    }
+
+    pub fn is_measuring(&self, twin: &str) -> bool {
+        self.status()["measuring"].as_array().unwrap().iter().any(|measure| measure["twin"] == twin)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if self.is_mounted() {
+            self.sh("$TWINFS unmount mnt || fusermount3 -uz mnt || umount -l mnt");
+        }
+    }
+}
+
+pub fn signal(pid: u32, name: &str) {
+    Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap();
+}
+
+/// CSV in the very form that a CSV twin has, so that it comes back from Parquet unchanged.
+pub fn table(rows: usize, seed: usize) -> Vec<u8> {
+    let row = |n: usize| {
+        let mixed = (n + seed).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
+        format!("{n},{}.5,2024-03-{:02},\"row {mixed:x}, \"\"of\"\"\n{seed}\"\n", mixed % 9000, n % 28 + 1)
+    };
+    ("id,price,day,remark\n".to_owned() + &(0..rows).map(row).collect::<String>()).into()
+}
+
+#[track_caller]
+pub fn parquet_of(csv: &[u8], flags: &[&str]) -> Vec<u8> {
+    Site::with(&[("table.csv", csv)]).converted("table.csv", flags)
+}
+
+#[track_caller]
+pub fn csv_of(parquet: &[u8]) -> String {
+    text(&Site::with(&[("table.parquet", parquet)]).converted("table.parquet", &[]))
+}
+
+/// A few kilobytes of Parquet whose measure outlasts any test: it has 2^36 rows, all null.
+pub fn endless_parquet() -> Vec<u8> {
+    use parquet::column::page::{CompressedPage, Page, PageWriter};
+    use parquet::file::metadata::{
+        ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+    };
+    use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+    use parquet::{basic::Encoding, schema::types::SchemaDescriptor};
+    const ROWS: i64 = 1 << 24;
+
+    let schema = parquet::schema::parser::parse_message_type("message m { optional int64 a; }").unwrap();
+    let schema = std::sync::Arc::new(SchemaDescriptor::new(schema.into()));
+    let mut file = TrackedWrite::new(Vec::new());
+    std::io::Write::write_all(&mut file, b"PAR1").unwrap();
+    // The length of the levels, and one run of zeros.
+    let buf = bytes::Bytes::from_static(b"\x05\0\0\0\x80\x80\x80\x10\0");
+    let (encoding, levels) = (Encoding::PLAIN, Encoding::RLE);
+    let page = Page::DataPage {
+        buf,
+        num_values: ROWS as u32,
+        encoding,
+        def_level_encoding: levels,
+        rep_level_encoding: levels,
+        statistics: None,
+    };
+    let len =
+        SerializedPageWriter::new(&mut file).write_page(CompressedPage::new(page, 9)).unwrap().bytes_written
+            as i64;
+    let chunk = ColumnChunkMetaData::builder(schema.column(0))
+        .set_data_page_offset(4)
+        .set_num_values(ROWS)
+        .set_total_compressed_size(len);
+    let group = RowGroupMetaData::builder(schema.clone())
+        .set_num_rows(ROWS)
+        .add_column_metadata(chunk.build().unwrap());
+    let metadata = ParquetMetaData::new(
+        FileMetaData::new(1, ROWS << 12, None, None, schema, None),
+        vec![group.build().unwrap(); 1 << 12],
+    );
+    let mut bytes = file.into_inner().unwrap();
+    ParquetMetaDataWriter::new(&mut bytes, &metadata).finish().unwrap();
+    bytes
+}
+
+/// Tests that need a second user or a mount of their own pass over the rest without root.
+pub fn is_root(test: &str) -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        say(&format!("{test} is not checked: it needs root"));
+    }
+    is_root
+}
+
+/// Prints past the test harness, which shows only what failing tests print.
+pub fn say(message: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("note: {message}\n").as_bytes()).unwrap();
+}
