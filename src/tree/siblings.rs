@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use lru::LruCache;
@@ -32,12 +32,16 @@ pub(crate) fn table_folder(folder: &Path) -> &Path {
     folder.ancestors().find(|above| above.file_name().and_then(partition).is_none()).unwrap_or(folder)
 }
 
-/// The last scan of each table's folder, and the number of members in them all.
-pub(super) struct Families(Mutex<(LruCache<PathBuf, Arc<Scan>>, usize)>);
+pub(super) struct Families {
+    /// The last scan of each table's folder, and the number of members in them all.
+    scans: Mutex<(LruCache<PathBuf, Arc<Scan>>, usize)>,
+    /// By their keys, so that a family that has not changed keeps what was worked out about it.
+    known: Mutex<HashMap<Digest, Weak<Siblings>>>,
+}
 
 impl Default for Families {
     fn default() -> Self {
-        Self(Mutex::new((LruCache::unbounded(), 0)))
+        Self { scans: Mutex::new((LruCache::unbounded(), 0)), known: Mutex::default() }
     }
 }
 
@@ -56,7 +60,7 @@ impl Families {
         config: &Config,
     ) -> Option<Arc<Siblings>> {
         let top = table_folder(path.parent()?);
-        let known = self.0.lock().0.get(top).cloned();
+        let known = self.scans.lock().0.get(top).cloned();
         let is_good = |scan: &Arc<Scan>| {
             let family = scan.family_of.get(&source.path);
             // A source that is new to a scan must not go without its siblings, even for a moment.
@@ -68,15 +72,24 @@ impl Families {
             let is_current = family.map_or_else(|| !is_listed(), |family| family.has(source));
             scan.rules == config.generation && is_current && Instant::now() < scan.spared
         };
-        let scan = known
-            .clone()
-            .filter(is_good)
-            .unwrap_or_else(|| self.keep(top, Scan::new(tree, top, config, known.as_deref())));
+        let scan = known.filter(is_good).unwrap_or_else(|| self.keep(top, Scan::new(tree, top, config)));
         scan.family_of.get(&source.path).filter(|family| family.len() > 1).cloned()
     }
 
+    fn shared(&self, family: Siblings) -> Arc<Siblings> {
+        let mut known = self.known.lock();
+        if known.len() == known.capacity() {
+            known.retain(|_, family| family.strong_count() > 0);
+        }
+        known.get(&family.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let family = Arc::new(family);
+            known.insert(family.key(), Arc::downgrade(&family));
+            family
+        })
+    }
+
     fn keep(&self, top: &Path, scan: Scan) -> Arc<Scan> {
-        let (scans, members) = &mut *self.0.lock();
+        let (scans, members) = &mut *self.scans.lock();
         let weight = |scan: &Arc<Scan>| scan.family_of.len() + 4;
         let scan = Arc::new(scan);
         *members += weight(&scan);
@@ -89,7 +102,7 @@ impl Families {
 }
 
 impl Scan {
-    fn new(tree: &Tree, top: &Path, config: &Config, before: Option<&Self>) -> Self {
+    fn new(tree: &Tree, top: &Path, config: &Config) -> Self {
         let started = Instant::now();
         let mut families: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
         // With each folder goes the deepest one above it, or itself, that not everybody can list.
@@ -110,12 +123,7 @@ impl Scan {
         let mut family_of = HashMap::new();
         for members in families.into_values() {
             let paths: Vec<PathBuf> = members.iter().map(|member| member.path.clone()).collect();
-            let family = Siblings::new(members);
-            // A family that has not changed keeps what was worked out about it.
-            let same = before
-                .and_then(|before| before.family_of.get(&paths[0]))
-                .filter(|same| same.key() == family.key());
-            let family = same.cloned().unwrap_or_else(|| Arc::new(family));
+            let family = tree.families.shared(Siblings::new(members));
             family_of.extend(paths.into_iter().map(|path| (path, family.clone())));
         }
         Self { rules: config.generation, spared: Instant::now() + grace(started.elapsed()), family_of }

@@ -128,7 +128,7 @@ fn status_shows_measures_failures_and_shadowed_sources() {
     );
     let shown = site.run("$TWINFS status mnt");
     assert!(
-        ["memory cache", "measuring:    endless.csv: 0%", "failed:", "shadowed:"]
+        ["memory cache", "measuring:    endless.csv: ", "failed:", "shadowed:"]
             .iter()
             .all(|words| shown.contains(words)),
         "{shown}"

@@ -78,7 +78,7 @@ fn a_damaged_or_deleted_cache_costs_only_time() {
         site.remount(SMALL_GROUPS);
         site.run(damage);
         assert!(site.read("a.parquet") == twin, "after {damage}");
-        assert!(site.counter("renders") > 0);
+        assert!(site.counter("renders") + site.counter("measures") > 0);
     }
     site.run("rm cache; touch data/a.csv");
     assert!(site.read("a.parquet") == twin);

@@ -229,7 +229,7 @@ pub fn csv_of(parquet: &[u8]) -> String {
     text(&Site::with(&[("table.parquet", parquet)]).converted("table.parquet", &[]))
 }
 
-/// A few kilobytes of Parquet whose measure outlasts any test: it has 2^36 rows, all null.
+/// A small Parquet file whose measure outlasts any test: it has 2^38 rows, all null.
 pub fn endless_parquet() -> Vec<u8> {
     use parquet::column::page::{CompressedPage, Page, PageWriter};
     use parquet::file::metadata::{
@@ -265,8 +265,8 @@ pub fn endless_parquet() -> Vec<u8> {
         .set_num_rows(ROWS)
         .add_column_metadata(chunk.build().unwrap());
     let metadata = ParquetMetaData::new(
-        FileMetaData::new(1, ROWS << 12, None, None, schema, None),
-        vec![group.build().unwrap(); 1 << 12],
+        FileMetaData::new(1, ROWS << 14, None, None, schema, None),
+        vec![group.build().unwrap(); 1 << 14],
     );
     let mut bytes = file.into_inner().unwrap();
     ParquetMetaDataWriter::new(&mut bytes, &metadata).finish().unwrap();

@@ -292,7 +292,14 @@ impl Pass<'_> {
                     let overhang =
                         (grammar.pins.len()..record.fields).rfind(holds_something).map_or(0, |last| last + 1);
                     let is_kept = self.admit(&record, is_blank, overhang, text, at);
-                    fields.resize(first + if is_kept && !is_blank { record.fields.min(width) } else { 0 });
+                    fields.resize(
+                        first
+                            + if is_kept && !(is_blank && record.fields == 1) {
+                                record.fields.min(width)
+                            } else {
+                                0
+                            },
+                    );
                     if is_kept {
                         self.padding += (first + width - fields.len()) as u64;
                         fields.resize(first + width);

@@ -130,11 +130,13 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// The first flaw that another way of quoting might mend.
     fn first_trouble(&self) -> Option<Place> {
-        let mut tally = self.findings.tally.0.iter();
-        let stray = tally.find(|(flaw, ..)| *flaw == Flaw::StrayQuote).map(|&(_, place, _)| place);
-        let fatal = self.fatal.filter(|(flaw, _)| !matches!(flaw, Flaw::Encoding | Flaw::TooMuchPadding));
-        stray.or(fatal.map(|(_, place)| place))
+        if let Some((Flaw::Encoding | Flaw::TooMuchPadding, _)) = self.fatal {
+            return None;
+        }
+        let stray = self.findings.tally.0.iter().find(|(flaw, ..)| *flaw == Flaw::StrayQuote);
+        stray.map(|&(_, place, _)| place).or(self.fatal.map(|(_, place)| place))
     }
 
     fn short_rows(&self) -> u64 {
@@ -159,6 +161,9 @@ impl<'a> Pass<'a> {
             .for_each(|(field, &kind)| field.into_iter().for_each(|at| pins[at] = Some(kind)));
         if let Some(missing) = notes.first().filter(|_| conversion.settings.strict) {
             return Err(Fault::Settings(missing.clone()));
+        }
+        if conversion.settings.quote.is_none() && shape.dialect.quote == Some(b'\'') {
+            notes.push("single quotes were read as quotes; if they are text, set quote = \"\\\"\"".into());
         }
         let grammar = Grammar {
             dialect: shape.dialect,

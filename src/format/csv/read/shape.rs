@@ -169,9 +169,6 @@ fn remarks(found: &Candidate, text: &[u8], settings: &Settings, first_line: u64)
         FirstRow::Names | FirstRow::LikelyNames => {}
     }
     let dialect = found.sample.dialect;
-    if settings.quote.is_none() && dialect.quote == Some(b'\'') {
-        notes.push("single quotes were read as quotes; if they are text, set quote = \"\\\"\"".into());
-    }
     if settings.delimiter.is_none() && dialect.delimiter.is_none() && found.table().len() > 1 {
         let is_everywhere =
             |mark: &u8| found.table().iter().all(|row| text[row.bytes.clone()].trim_ascii().contains(mark));

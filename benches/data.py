@@ -1,0 +1,103 @@
+"""Makes the seeded sources. Each is made once, and kept for later runs at the same scale."""
+
+import shutil
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+SHAPES = ("lineitem", "floats", "text", "wide")
+
+
+def floats(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(1)
+    return pl.DataFrame({f"x{n}": rng.normal(0, 10.0 ** (n % 4), rows) for n in range(12)})
+
+
+def text(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(2)
+    letters = list("eeettaaooinshrdlcumwfgypbvkéèüñç")
+    words = ["".join(rng.choice(letters, rng.integers(2, 10))) for _ in range(20_000)]
+    words += ['"quoted"', "so,", "end.\n"] * 300
+    picks = pl.Series(words).gather(rng.integers(0, len(words), rows * 64))
+    return pl.DataFrame(
+        {
+            "id": np.arange(rows),
+            "title": picks[: rows * 4].reshape((rows, 4)).arr.join(" "),
+            "body": picks[rows * 4 :].reshape((rows, 60)).arr.join(" "),
+        }
+    )
+
+
+def wide(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(3)
+    return pl.DataFrame({f"c{n}": rng.integers(0, 10 ** (1 + n % 6), rows) for n in range(600)})
+
+
+FRAMES = {"floats": (floats, 1_500_000), "text": (text, 600_000), "wide": (wide, 120_000)}
+
+
+class Data:
+    """The sources at one scale."""
+
+    def __init__(self, top: Path, scale: float) -> None:
+        self.top = top / f"scale-{scale:g}"
+        self.scale = scale
+
+    def _made(self, name: str, make: Callable[[Path], object]) -> Path:
+        folder, draft = self.top / name, self.top / "draft"
+        if not folder.exists():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+            make(draft)
+            draft.rename(folder)
+        return folder
+
+    def csv(self, shape: str) -> Path:
+        """For a TPC-H table, or for one of the other shapes."""
+
+        def make(folder: Path) -> None:
+            if shape in FRAMES:
+                frame, rows = FRAMES[shape]
+                frame(int(rows * self.scale)).write_csv(folder / f"{shape}.csv")
+            else:
+                options = ["-s", str(self.scale), "--tables", shape, "--output-dir", str(folder)]
+                subprocess.run(["tpchgen-cli", "csv", *options], check=True, capture_output=True)
+
+        return self._made(f"{shape}-csv", make) / f"{shape}.csv"
+
+    def parquet(self, shape: str) -> Path:
+        """The same table as DuckDB writes it, with Snappy."""
+        source = self.csv(shape)
+
+        def make(folder: Path) -> None:
+            duckdb.connect().read_csv(str(source)).write_parquet(str(folder / f"{shape}.parquet"))
+
+        return self._made(f"{shape}-parquet", make) / f"{shape}.parquet"
+
+    def linked(self, name: str, files: dict[str, Path]) -> Path:
+        """A folder with these files under these names."""
+        return self._made(name, lambda folder: [(folder / to).hardlink_to(of) for to, of in files.items()])
+
+    def one_row_group(self, writer: str) -> Path:
+        source = self.parquet("lineitem")
+
+        def make(folder: Path) -> None:
+            out = folder / "lineitem.parquet"
+            if writer == "pyarrow":
+                pq.write_table(pq.read_table(source), out, row_group_size=1 << 26)
+            else:
+                duckdb.connect().read_parquet(str(source)).write_parquet(str(out), row_group_size=1 << 26)
+
+        return self._made(f"one-row-group-{writer}", make) / "lineitem.parquet"
+
+    def many_sources(self) -> Path:
+        def make(folder: Path) -> None:
+            for n in range(int(10_000 * min(self.scale, 1))):
+                (folder / f"{n}.csv").write_text("id,name\n" + f"{n},row\n" * 200)
+
+        return self._made("many-sources", make)

@@ -1,0 +1,70 @@
+"""Mounts, clocks and medians."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from json import loads
+from pathlib import Path
+
+TWINFS = os.environ["TWINFS"]
+
+
+def run(*command: str | Path) -> None:
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=1800)
+
+
+def cat(*paths: Path) -> None:
+    run("cat", *paths)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def medians(runs: int, trials: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Runs the trials in turn, so that a slow moment of the machine falls on them all."""
+    rounds = [{name: trial() for name, trial in trials.items()} for _ in range(runs)]
+    return {name: statistics.median(one[name] for one in rounds) for name in trials}
+
+
+@dataclass
+class Mount:
+    path: Path
+
+    def mib_above_cache(self) -> float:
+        """The peak of the daemon's resident memory, less its --cache-size."""
+        status = loads(subprocess.check_output([TWINFS, "status", self.path, "--json"]))
+        lines = Path(f"/proc/{status['pid']}/status").read_text().splitlines()
+        peak = next(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024
+        return float(peak - status["memory_cache"]["limit_bytes"]) / 2**20
+
+
+@contextmanager
+def mounted(source: Path, *flags: str, cache: Path | None = None) -> Iterator[Mount]:
+    """A new mount, with its sources in the page cache and, unless one is given, an empty cache folder."""
+    subprocess.run(["find", source, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL)
+    os.sync()
+    with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
+        point = Path(scratch, "mnt")
+        run(TWINFS, "mount", source, point, "--cache-dir", cache or Path(scratch, "cache"), *flags)
+        try:
+            yield Mount(point)
+        finally:
+            run(TWINFS, "unmount", point)
+
+
+def twin_name(source: Path) -> str:
+    return source.with_suffix(".csv" if source.suffix == ".parquet" else ".parquet").name
+
+
+def cold_cat(source: Path, *flags: str) -> tuple[float, float]:
+    """The seconds that it takes, and the memory above the cache."""
+    with mounted(source.parent, *flags) as mount:
+        return seconds(lambda: cat(mount.path / twin_name(source))), mount.mib_above_cache()

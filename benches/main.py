@@ -1,0 +1,157 @@
+"""Measures twinfs beside its peers, and prints a Markdown table."""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from data import SHAPES, Data
+from harness import cat, cold_cat, medians, mounted, run, seconds, twin_name
+from peers import PEERS, TABLES, converting, querying
+
+
+@dataclass
+class Row:
+    measure: str
+    value: float
+    must: float
+    aim: float
+    detail: str = ""
+    unit: str = ""
+
+    def __str__(self) -> str:
+        figure = f"{self.value:.0f}" if self.unit in (" ms", " MiB") else f"{self.value:.2f}"
+        mark = "" if self.value <= self.must else " (missed)"
+        limits = f"{self.must:g}{self.unit} | {self.aim:g}{self.unit}"
+        return f"| {self.measure} | {figure}{self.unit}{mark} | {limits} | {self.detail} |"
+
+
+def ratio(measure: str, times: dict[str, float], must: float, aim: float) -> Row:
+    """The first of the times over the second."""
+    ours, theirs, *_ = times.values()
+    detail = ", ".join(f"{name} {time:.2f} s" for name, time in times.items())
+    return Row(measure, ours / theirs, must, aim, detail)
+
+
+def both_sources(data: Data, shape: str) -> tuple[tuple[str, Path], ...]:
+    return ("Parquet", data.csv(shape)), ("CSV", data.parquet(shape))
+
+
+def cold_seconds(source: Path, *flags: str) -> float:
+    return cold_cat(source, *flags)[0]
+
+
+def convert(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    for shape in args.shapes:
+        for twin, source in both_sources(data, shape):
+            trials = {"twinfs": partial(cold_seconds, source)}
+            trials |= {name: partial(converting, PEERS[name], source) for name in args.peers}
+            must = 0.8 if shape == "lineitem" else 1.0
+            measure = f"cold `cat` of the {twin} twin / {args.peers[0]}: {shape}"
+            yield ratio(measure, medians(args.runs, trials), must, 0.5)
+
+
+def query(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    csv = data.linked("tpch-csv", {f"{table}.csv": data.csv(table) for table in TABLES})
+    real = data.linked("tpch-parquet", {f"{table}.parquet": data.parquet(table) for table in TABLES})
+    cat(*real.iterdir())
+
+    def first_query(cache: Path | None = None) -> float:
+        with mounted(csv, cache=cache) as mount:
+            return querying("Q1", mount.path)
+
+    times = medians(args.runs, {"twin": first_query, "CSV": partial(querying, "Q1", csv, "csv")})
+    yield ratio("Q1, first on a cold twin / on the CSV", times, 1.5, 1.0)
+    with tempfile.TemporaryDirectory(dir=data.top) as cache:
+        with mounted(csv, cache=Path(cache)) as mount:
+            cat(*mount.path.glob("*.parquet"))
+            for name in ("Q1", "Q21"):
+                trials = {"twins": partial(querying, name, mount.path), "real": partial(querying, name, real)}
+                yield ratio(f"{name} on warm twins / on real Parquet", medians(3 * args.runs, trials), 1.3, 1.05)
+            ours, theirs = ((folder / "lineitem.parquet").stat().st_size for folder in (mount.path, real))
+        trials = {"twin": partial(first_query, Path(cache)), "real": partial(querying, "Q1", real)}
+        yield ratio("Q1, first after a remount / on real Parquet", medians(args.runs, trials), 3, 1.5)
+    sizes = f"{ours / 1e6:.0f} MB, {theirs / 1e6:.0f} MB"
+    yield Row("size of the `lineitem` twin / DuckDB's file", ours / theirs, 1.1, 0.9, sizes)
+
+
+def browse(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    def on_new_mount(source: Path, command: list[str], name: str = "") -> float:
+        def trial() -> float:
+            with mounted(source) as mount:
+                return seconds(lambda: run(*command, mount.path / name))
+
+        return statistics.median(trial() for _ in range(args.runs))
+
+    for writer in ("pyarrow", "DuckDB"):
+        time = on_new_mount(data.one_row_group(writer).parent, ["head"], "lineitem.csv")
+        yield Row(f"`head` of an unmeasured twin of one row group by {writer}", 1000 * time, 100, 20, unit=" ms")
+    time = on_new_mount(data.many_sources(), ["ls", "-l"])
+    yield Row("`ls -l` of 10,000 unmeasured sources", time, 2, 1.2, unit=" s")
+    real = data.csv("lineitem")
+    with mounted(real.parent) as mount:
+        paths = {"mount": mount.path / real.name, "direct": real}
+        cat(*paths.values())
+        trials = {name: partial(seconds, partial(cat, path)) for name, path in paths.items()}
+        yield ratio("rereading a real file through the mount / directly", medians(3 * args.runs, trials), 1.3, 1.0)
+
+
+def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    sources = [data.csv("lineitem")] * 3 + [data.parquet("lineitem")] * 2
+    folder = data.linked("five", {f"{n}{source.suffix}": source for n, source in enumerate(sources)})
+
+    def trial() -> float:
+        with mounted(folder, "--threads", "2") as mount:
+            twins = [mount.path / twin_name(source) for source in folder.iterdir()] * 3
+            readers = [subprocess.Popen(["cat", twin], stdout=subprocess.DEVNULL) for twin in twins]
+            if any([reader.wait(timeout=1800) for reader in readers]):
+                raise RuntimeError("a reader failed")
+            return mount.mib_above_cache()
+
+    peak = statistics.median(trial() for _ in range(args.runs))
+    yield Row("peak memory above the cache: 2 threads, 15 readers, 5 twins", peak, 384, 128, unit=" MiB")
+
+
+def threads(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    for twin, source in both_sources(data, "lineitem"):
+        trials = {f"{count}:": partial(cold_seconds, source, "--threads", count) for count in "21"}
+        yield ratio(f"2 threads / 1, cold {twin} twin", medians(args.runs, trials), 0.6, 0.52)
+
+
+def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    big = Data(args.dir, 10 * data.scale)
+    for (twin, small), (_, large) in zip(both_sources(data, "lineitem"), both_sources(big, "lineitem")):
+        trials = {"10:": partial(cold_seconds, large), "1:": partial(cold_seconds, small)}
+        yield ratio(f"scale 10 / 1, cold {twin} twin: time", medians(args.runs, trials), 11, 10)
+        # The small twin would not fill the default cache, and so would have nothing above it.
+        large_peak, small_peak = (cold_cat(source, "--cache-size", "64MiB")[1] for source in (large, small))
+        peaks = f"{large_peak:.0f} MiB, {small_peak:.0f} MiB"
+        yield Row(f"scale 10 / 1, cold {twin} twin: memory above a 64 MiB cache", large_peak / small_peak, 1.3, 1, peaks)
+
+
+PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
+    part.__name__: part for part in (convert, query, browse, memory, threads, scale)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="ratios are to the first")
+    parser.add_argument("--scale", type=float, default=1, help="of TPC-H, and of the other shapes alike")
+    parser.add_argument("--runs", type=int, default=3, help="how many runs each median is of")
+    parser.add_argument("--dir", type=Path, default=Path("target/bench").absolute(), help="where data is kept")
+    args = parser.parse_args()
+    print("| measure | result | must | aim | medians |\n|---|---|---|---|---|")
+    for part in args.parts:
+        for row in PARTS[part](Data(args.dir, args.scale), args):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
