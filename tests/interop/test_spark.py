@@ -1,0 +1,195 @@
+"""Spark's reader and Hive's read twins, through the statements that `twinfs ddl` prints."""
+
+import os
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from pyarrow import orc
+from pyspark.sql import SparkSession
+
+import samples
+import sparks
+from harness import PATIENCE, SMALL_ROW_GROUPS, TWINFS, attempt, ddl, run, write
+
+ONLY_PARQUET = ("--only", "parquet")
+HIVE = (*ONLY_PARQUET, "--set", "profile=hive")
+
+TRIP_TYPES = [
+    ("trip_id", "bigint"),
+    ("duration", "bigint"),
+    ("start_date", "timestamp"),
+    ("start_station", "string"),
+    ("bike", "bigint"),
+    ("member", "boolean"),
+    ("fare", "double"),
+    ("billed_on", "date"),
+    ("balance", "decimal(38,2)"),
+    ("zip_code", "string"),
+]
+
+
+@pytest.fixture(scope="module")
+def session(tmp_path_factory):
+    builder = SparkSession.builder.master("local[2]").enableHiveSupport()
+    settings = sparks.settings(tmp_path_factory.mktemp("spark"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in sparks.ENVIRONMENT.items():
+            patch.setenv(name, value)
+        session = builder.config(
+            map=settings | {"spark.sql.hive.convertMetastoreParquet": "false"}
+        ).getOrCreate()
+    gateway = session.sparkContext._gateway
+    yield session
+    session.stop()
+    gateway.shutdown()
+    gateway.proc.stdin.close()
+    gateway.proc.wait(PATIENCE)
+
+
+@pytest.fixture
+def spark(session):
+    yield session
+    session.conf.set("spark.sql.session.timeZone", "UTC")
+    for table in session.sql("SHOW TABLES").collect():
+        session.sql(f"DROP TABLE `{table.tableName}`")
+
+
+def create(spark, path, dialect):
+    for statement in ddl(path, dialect).split(";\n")[:-1]:
+        spark.sql(statement)
+
+
+def rows_of(frame):
+    """Sorted, with timestamps as the session shows them, because Python would apply its own time zone."""
+    columns = [
+        frame[at].cast("string") if kind.startswith("timestamp") else frame[at]
+        for at, (_, kind) in enumerate(frame.dtypes)
+    ]
+    return sorted((tuple(row) for row in frame.select(columns).collect()), key=lambda row: row[0])
+
+
+def uses_hive_reader(frame):
+    return "Scan hive" in frame._jdf.queryExecution().executedPlan().toString()
+
+
+def test_a_partitioned_folder_is_one_typed_table(spark, mount, tmp_path):
+    expected = samples.partitioned_sales(tmp_path)
+    frame = spark.read.parquet(str(mount(tmp_path, *ONLY_PARQUET).point))
+    assert [kind for _, kind in frame.dtypes] == ["bigint", "double", "string", "date", "int", "string"]
+    assert rows_of(frame) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ['id,amount,zip,sold\n1,2,"never closed,\n', ""], ids=["open quote", "empty"]
+)
+def test_one_broken_source_fails_the_query(spark, mount, tmp_path, text):
+    expected = samples.partitioned_sales(tmp_path)
+    write(tmp_path / "year=2024" / "region=west" / "torn.csv", text)
+    folder = str(mount(tmp_path, *ONLY_PARQUET).point)
+    with pytest.raises(Exception, match=r"torn\.parquet"):
+        spark.read.parquet(folder).count()
+    assert rows_of(spark.read.parquet(folder).where("year = 2023")) == [r for r in expected if r[4] == 2023]
+
+
+def test_every_csv_type_arrives(spark, mount, tmp_path):
+    table = samples.every_csv_type()
+    write(tmp_path / "all.csv", samples.csv_text(table))
+    found = spark.read.parquet(str(mount(tmp_path, *SMALL_ROW_GROUPS) / "all.parquet")).toArrow()
+    assert found.sort_by("id").equals(table)
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+def test_ddl_for_a_folder(spark, mount, tmp_path, dialect):
+    expected = []
+    for at, (month, city) in enumerate([("2013-08-01", "San Jose"), ("2013-09-01", "Palo Alto")]):
+        path = tmp_path / "Bike Trips" / f"month={month}" / f"city={city}" / "export.csv"
+        rows = samples.bike_trips(path, range(4000 * at, 4000 * at + 4000))
+        expected += [(*row, date.fromisoformat(month), city) for row in rows]
+    create(spark, mount(tmp_path, *HIVE, *SMALL_ROW_GROUPS) / "Bike Trips", dialect)
+    frame = spark.table("bike_trips")
+    assert uses_hive_reader(frame) == (dialect == "hive")
+    assert frame.dtypes == [*TRIP_TYPES, ("month", "date"), ("city", "string")]
+    assert rows_of(frame) == expected
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+@pytest.mark.parametrize("has_neighbour", [False, True], ids=["alone", "beside another"])
+def test_ddl_for_a_file(spark, mount, tmp_path, dialect, has_neighbour):
+    expected = samples.bike_trips(tmp_path / "trips.csv", range(500))
+    if has_neighbour:
+        samples.bike_trips(tmp_path / "other.csv", range(500, 600))
+    create(spark, mount(tmp_path, *HIVE) / "trips.parquet", dialect)
+    frame = spark.table("trips")
+    assert uses_hive_reader(frame) == (dialect == "hive")
+    assert frame.dtypes == TRIP_TYPES
+    assert rows_of(frame) == expected
+    assert rows_of(frame.where("trip_id = 7 OR zip_code = '00370'")) == [expected[7], expected[10]]
+
+
+def test_spark_ddl_needs_no_profile(spark, mount, tmp_path):
+    expected = samples.bike_trips(tmp_path / "trips.csv", range(500))
+    create(spark, mount(tmp_path) / "trips.csv", "spark")
+    spark.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
+    frame = spark.table("trips")
+    assert frame.dtypes[2] == ("Start Date", "timestamp_ntz")
+    assert rows_of(frame) == expected
+
+
+def test_hive_ddl_names_the_profile_that_it_needs(mount, tmp_path):
+    samples.bike_trips(tmp_path / "trips.csv", range(50))
+    done = attempt(TWINFS, "ddl", mount(tmp_path) / "trips.parquet")
+    assert done.returncode != 0
+    assert done.stdout == ""
+    assert "profile=hive" in done.stderr
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+def test_int96_is_shown_in_the_session_time_zone(spark, mount, tmp_path, dialect):
+    samples.bike_trips(tmp_path / "trips.csv", range(1))
+    create(spark, mount(tmp_path, *HIVE) / "trips.parquet", dialect)
+    assert rows_of(spark.table("trips"))[0][2] == "2013-08-29 14:13:00"
+    spark.conf.set("spark.sql.session.timeZone", "America/Los_Angeles")
+    assert rows_of(spark.table("trips"))[0][2] == "2013-08-29 07:13:00"
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+def test_ddl_keeps_the_nesting_of_orc(spark, mount, tmp_path, dialect):
+    table = pa.table(
+        {
+            "id": pa.array([1, 2], pa.int16()),
+            "tags": [["a", "b"], None],
+            "place": [{"x": 1.5, "name": "dock"}, None],
+            "counts": pa.array([[("k", 3)], None], pa.map_(pa.string(), pa.int32())),
+            "price": pa.array([Decimal("1.25"), None], pa.decimal128(7, 2)),
+        }
+    )
+    orc.write_table(table, tmp_path / "events.orc")
+    create(spark, mount(tmp_path, *HIVE) / "events.parquet", dialect)
+    assert rows_of(spark.table("events")) == [
+        (1, ["a", "b"], (1.5, "dock"), {"k": 3}, Decimal("1.25")),
+        (2, None, None, None, None),
+    ]
+
+
+def test_the_sql_shell_runs_hostile_names_as_printed(mount, tmp_path):
+    header = '"a`b","x); DROP TABLE t; --",select,it\'s\n'
+    write(tmp_path / "data" / "plain" / "part.csv", header + "1,2,3,4\n")
+    write(tmp_path / "data" / "renamed" / "part.csv", header + "5,6,7,8\n")
+    awkward = "it's; a -- folder"
+    script = (
+        ddl(mount(tmp_path / "data", *ONLY_PARQUET, name=awkward) / "plain", "spark")
+        + ddl(mount(tmp_path / "data", *HIVE, name=awkward) / "renamed", "hive")
+        + "SELECT * FROM plain;\nSELECT * FROM renamed;\n"
+    )
+    settings = sparks.settings(tmp_path) | {"spark.sql.hive.convertMetastoreParquet": "false"}
+    shell = [sparks.HOME / "bin" / "spark-sql", "--master", "local[1]", *sparks.flags(settings)]
+    output = run(
+        *shell,
+        "-f",
+        write(tmp_path / "script.sql", script),
+        env=os.environ | sparks.ENVIRONMENT,
+        cwd=tmp_path,
+    )
+    assert output.splitlines()[-2:] == ["1\t2\t3\t4", "5\t6\t7\t8"]
