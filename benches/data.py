@@ -22,8 +22,10 @@ def text(rows: int) -> pl.DataFrame:
     rng = np.random.default_rng(2)
     letters = list("eeettaaooinshrdlcumwfgypbvkéèüñç")
     words = ["".join(rng.choice(letters, rng.integers(2, 10))) for _ in range(20_000)]
-    words += ['"quoted"', "so,", "end.\n"] * 300
-    picks = pl.Series(words).gather(rng.integers(0, len(words), rows * 64))
+    words[10:13] = ['"quoted"', "so,", "end.\n"]
+    # As in real prose, a word's share falls with its rank.
+    shares = 1 / np.arange(1, len(words) + 1)
+    picks = pl.Series(words).gather(rng.choice(len(words), rows * 64, p=shares / shares.sum()))
     return pl.DataFrame(
         {
             "id": np.arange(rows),

@@ -49,7 +49,7 @@ class Mount:
 @contextmanager
 def mounted(source: Path, *flags: str, cache: Path | None = None) -> Iterator[Mount]:
     """A new mount, with its sources in the page cache and, unless one is given, an empty cache folder."""
-    subprocess.run(["find", source, "-type", "f", "-exec", "cat", "{}", "+"], stdout=subprocess.DEVNULL)
+    run("find", source, "-type", "f", "-exec", "cat", "{}", "+")
     os.sync()
     with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
         point = Path(scratch, "mnt")

@@ -71,7 +71,9 @@ def query(data: Data, args: argparse.Namespace) -> Iterator[Row]:
             cat(*mount.path.glob("*.parquet"))
             for name in ("Q1", "Q21"):
                 trials = {"twins": partial(querying, name, mount.path), "real": partial(querying, name, real)}
-                yield ratio(f"{name} on warm twins / on real Parquet", medians(3 * args.runs, trials), 1.3, 1.05)
+                yield ratio(
+                    f"{name} on warm twins / on real Parquet", medians(3 * args.runs, trials), 1.3, 1.05
+                )
             ours, theirs = ((folder / "lineitem.parquet").stat().st_size for folder in (mount.path, real))
         trials = {"twin": partial(first_query, Path(cache)), "real": partial(querying, "Q1", real)}
         yield ratio("Q1, first after a remount / on real Parquet", medians(args.runs, trials), 3, 1.5)
@@ -89,7 +91,9 @@ def browse(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
     for writer in ("pyarrow", "DuckDB"):
         time = on_new_mount(data.one_row_group(writer).parent, ["head"], "lineitem.csv")
-        yield Row(f"`head` of an unmeasured twin of one row group by {writer}", 1000 * time, 100, 20, unit=" ms")
+        yield Row(
+            f"`head` of an unmeasured twin of one row group by {writer}", 1000 * time, 100, 20, unit=" ms"
+        )
     time = on_new_mount(data.many_sources(), ["ls", "-l"])
     yield Row("`ls -l` of 10,000 unmeasured sources", time, 2, 1.2, unit=" s")
     real = data.csv("lineitem")
@@ -97,7 +101,9 @@ def browse(data: Data, args: argparse.Namespace) -> Iterator[Row]:
         paths = {"mount": mount.path / real.name, "direct": real}
         cat(*paths.values())
         trials = {name: partial(seconds, partial(cat, path)) for name, path in paths.items()}
-        yield ratio("rereading a real file through the mount / directly", medians(3 * args.runs, trials), 1.3, 1.0)
+        yield ratio(
+            "rereading a real file through the mount / directly", medians(3 * args.runs, trials), 1.3, 1.0
+        )
 
 
 def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
@@ -108,7 +114,7 @@ def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
         with mounted(folder, "--threads", "2") as mount:
             twins = [mount.path / twin_name(source) for source in folder.iterdir()] * 3
             readers = [subprocess.Popen(["cat", twin], stdout=subprocess.DEVNULL) for twin in twins]
-            if any([reader.wait(timeout=1800) for reader in readers]):
+            if {reader.wait(timeout=1800) for reader in readers} != {0}:
                 raise RuntimeError("a reader failed")
             return mount.mib_above_cache()
 
@@ -130,7 +136,13 @@ def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
         # The small twin would not fill the default cache, and so would have nothing above it.
         large_peak, small_peak = (cold_cat(source, "--cache-size", "64MiB")[1] for source in (large, small))
         peaks = f"{large_peak:.0f} MiB, {small_peak:.0f} MiB"
-        yield Row(f"scale 10 / 1, cold {twin} twin: memory above a 64 MiB cache", large_peak / small_peak, 1.3, 1, peaks)
+        yield Row(
+            f"scale 10 / 1, cold {twin} twin: memory above a 64 MiB cache",
+            large_peak / small_peak,
+            1.3,
+            1,
+            peaks,
+        )
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
@@ -142,10 +154,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS), help="ratios are to the first")
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEERS, default=list(PEERS), help="ratios are to the first"
+    )
     parser.add_argument("--scale", type=float, default=1, help="of TPC-H, and of the other shapes alike")
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median is of")
-    parser.add_argument("--dir", type=Path, default=Path("target/bench").absolute(), help="where data is kept")
+    parser.add_argument(
+        "--dir", type=Path, default=Path("target/bench").absolute(), help="where data is kept"
+    )
     args = parser.parse_args()
     print("| measure | result | must | aim | medians |\n|---|---|---|---|---|")
     for part in args.parts:

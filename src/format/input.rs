@@ -34,6 +34,11 @@ impl Input {
         Self::new(Arc::new(file), bytes.len() as u64, Arc::default())
     }
 
+    #[cfg(test)]
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Relaxed)
+    }
+
     pub fn len(&self) -> u64 {
         self.len
     }

@@ -193,6 +193,35 @@ fn pages_and_dictionaries_of_every_size_read_back() {
     }
 }
 
+#[test]
+fn a_preview_reads_only_the_start_of_a_huge_page() {
+    use ::parquet::basic::Compression;
+    for (codec, len) in [
+        (Compression::SNAPPY, 100_000),
+        (Compression::ZSTD(Default::default()), 100_000),
+        (Compression::SNAPPY, 9_000_000),
+    ] {
+        let numbers = Int64Array::from_iter(
+            (0..1_000_000_i64).map(|n| (n % 1000 > 0).then_some(n.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 9)),
+        );
+        let batch = RecordBatch::try_from_iter([("n", Arc::new(numbers) as ArrayRef)]).unwrap();
+        let properties = ::parquet::file::properties::WriterProperties::builder()
+            .set_compression(codec)
+            .set_dictionary_enabled(false);
+        let properties =
+            properties.set_data_page_size_limit(1 << 30).set_data_page_row_count_limit(1 << 30).build();
+        let mut writer =
+            ::parquet::arrow::ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        let parquet = writer.into_inner().unwrap();
+        let source = conversion(&parquet, Kind::Parquet, &[]);
+        let (start, is_whole) = preview(&source, len).unwrap();
+        let is_little = source.input.bytes_read() < parquet.len() as u64 / 4;
+        assert_eq!(is_little, len < 1 << 20, "only a long preview needs the whole page");
+        assert!(!is_whole && start.len() >= len && twin(&source).unwrap().0.starts_with(&start));
+    }
+}
+
 /// The cache is keyed by the converter's version, and not by the bytes that it makes.
 #[test]
 fn the_converter_version_rises_when_a_twins_bytes_change() {

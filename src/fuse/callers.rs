@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 /// Programs that stat files only to show them, and never trust the size.
 const BROWSERS: [&str; 8] = ["ls", "tree", "du", "eza", "lsd", "bash", "zsh", "fish"];
 /// How long one listing may wait for measures in all. The rest of its second is for the listing.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_millis(400);
 /// A browser that has been quiet this long is taken to start another listing.
 const QUIET: Duration = Duration::from_secs(1);
 

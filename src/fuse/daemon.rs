@@ -20,7 +20,8 @@ use crate::tree::nodes::{Node, Nodes, Opened, Target};
 use crate::tree::{Entry, Listing, Tree};
 use crate::twin::{Engine, Reader, Stamp};
 
-/// How long the kernel may trust a real name, or a folder's attributes. Twins get no time at all.
+/// How long the kernel may trust a name, or a folder's attributes. The name of a measured twin gets no
+/// time at all, as its node stands for one version.
 pub(super) const TRUST: Duration = Duration::from_millis(400);
 
 pub(super) struct Daemon {
@@ -102,9 +103,11 @@ impl Daemon {
                 }
                 Err(Ok(Entry::Twin(spec))) => match self.engine.known(&spec) {
                     Some(Ok(version)) => measured(version),
-                    _ => {
-                        (attr::unmeasured(&spec, attr::PROVISIONAL_SIZE), Target::Provisional, Duration::ZERO)
-                    }
+                    _ => (
+                        attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
+                        Target::Provisional { is_open: false.into() },
+                        TRUST,
+                    ),
                 },
                 Err(Err(_)) if control::is_name(path) => {
                     (attr::control(path, &self.root_stamp), Target::Control, Duration::ZERO)

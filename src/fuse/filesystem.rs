@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fuser::{
@@ -69,7 +70,14 @@ impl Filesystem for Adapter {
             Target::File(known, opened) => (self.0.file_attr(&node.path, known, opened), Duration::ZERO),
             Target::Measured(version) => (Ok(attr::measured(&node.path, version)), Duration::ZERO),
             Target::Control => (Ok(attr::control(&node.path, &self.0.root_stamp)), Duration::ZERO),
-            Target::Provisional => return self.0.stat_unmeasured(caller(request), node.path.clone(), reply),
+            Target::Provisional { is_open } => {
+                return self.0.stat_unmeasured(
+                    caller(request),
+                    node.path.clone(),
+                    is_open.load(Relaxed),
+                    reply,
+                );
+            }
         };
         let attr = or_answer!(reply, attr);
         reply.attr(&trust, &attr);
@@ -88,7 +96,9 @@ impl Filesystem for Adapter {
                 let (handle, flags) = or_answer!(reply, self.0.open_file(&node.path, known, opened));
                 reply.opened(self.0.handles.add(handle), flags);
             }
-            Target::Measured(_) | Target::Provisional => self.0.open_twin(caller(request), node, reply),
+            Target::Measured(_) | Target::Provisional { .. } => {
+                self.0.open_twin(caller(request), node, reply)
+            }
             Target::Control => control::open(&self.0, &node.path, request.uid(), reply),
         }
     }

@@ -11,6 +11,7 @@ use std::io::IoSlice;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fuser::{Errno, FileHandle, FopenFlags, ReplyAttr, ReplyData, ReplyOpen};
@@ -98,7 +99,14 @@ impl Daemon {
             .hold(caller.request, caller.pid, reply, || self.engine.open(spec, purpose, Box::new(done)));
     }
 
-    pub fn stat_unmeasured(self: &Arc<Self>, caller: Caller, path: Arc<Path>, reply: ReplyAttr) {
+    /// An estimate would mislead whoever has the node open.
+    pub fn stat_unmeasured(
+        self: &Arc<Self>,
+        caller: Caller,
+        path: Arc<Path>,
+        is_open: bool,
+        reply: ReplyAttr,
+    ) {
         let spec = match self.spec(&path) {
             Ok(spec) => spec,
             Err(errno) => return reply.error(errno),
@@ -109,7 +117,7 @@ impl Daemon {
         if let Some(outcome) = self.engine.known(&spec) {
             return reply.attr(&Duration::ZERO, &exact(outcome));
         }
-        let reply = if self.role(caller) == Role::Browser {
+        let reply = if !is_open && self.role(caller) == Role::Browser {
             let (deadline, estimate) =
                 (self.listings.deadline(caller.pid), attr::unmeasured(&spec, spec.estimate()));
             if spec.cost() > SMALL_SOURCE || deadline <= Instant::now() {
@@ -130,7 +138,15 @@ impl Daemon {
     }
 
     pub fn open_twin(self: &Arc<Self>, caller: Caller, node: Arc<Node>, reply: ReplyOpen) {
-        let version = if let Target::Measured(version) = node.target { Some(version) } else { None };
+        let version = match &node.target {
+            Target::Measured(version) => Some(*version),
+            _ => None,
+        };
+        let opens_directly = || {
+            if let Target::Provisional { is_open } = &node.target {
+                is_open.store(true, Relaxed);
+            }
+        };
         let retry = self.retries.take(caller.pid, &node.path);
         if let Some(twin) = version.and_then(|version| self.engine.already_open(&version)) {
             return self.opened(reply, twin, FopenFlags::FOPEN_KEEP_CACHE);
@@ -138,6 +154,7 @@ impl Daemon {
         // The second try came to the same node, so there is no name to look up, as with a bind mount
         // of one file. Direct reads do not depend on the kernel's idea of the size.
         if let Some(twin) = retry.filter(|_| self.tree.links() == Links::Follow) {
+            opens_directly();
             return self.opened(reply, twin, FopenFlags::FOPEN_DIRECT_IO);
         }
         let spec = match self.spec(&node.path) {
@@ -147,6 +164,7 @@ impl Daemon {
         let may_start_early =
             version.is_none() && spec.to == Format::Csv && self.tree.links() == Links::Follow;
         if may_start_early && self.engine.known(&spec).is_none() && self.role(caller) == Role::Head {
+            opens_directly();
             return self.open_early(caller, spec, reply);
         }
         self.wait_for(caller, Reply::Open(reply), spec, move |daemon, reply, result| match (reply, result) {

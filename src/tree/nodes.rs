@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -26,8 +27,11 @@ pub(crate) enum Target {
     /// Anything else that is real.
     File(Stamp, Mutex<Opened>),
     Measured(Version),
-    /// A twin whose size is not known yet. Each lookup gets a node of its own.
-    Provisional,
+    /// A twin whose size is not known yet. Each lookup gets a node of its own, and none is ever read
+    /// through the page cache.
+    Provisional {
+        is_open: AtomicBool,
+    },
     Control,
 }
 
@@ -49,7 +53,7 @@ impl Node {
                 Some(Digest::of(&(path, stamp.device, stamp.inode, stamp.mode & libc::S_IFMT)))
             }
             Target::Measured(version) => Some(Digest::of(&(path, "twin", version.id))),
-            Target::Provisional | Target::Control => None,
+            Target::Provisional { .. } | Target::Control => None,
         }
     }
 }

@@ -94,9 +94,17 @@ impl Reader {
         let segment = &self.twin.layout.segments[index];
         let within = |offset: u64| (offset.clamp(segment.offset, segment.end()) - segment.offset) as usize;
         let piece = bytes.slice(within(range.start)..within(range.end));
-        let recent = &mut self.state.lock().recent;
+        let State { recent, streak, .. } = &mut *self.state.lock();
+        let is_flood =
+            streak.end - streak.start >= SEQUENTIAL && self.twin.version.size > self.engine.memory.limit();
         if segment.held().is_none() && recent.iter().all(|(known, _)| *known != index) {
-            recent.truncate(1);
+            // A stream that is longer than the cache would only evict what others may want, and the
+            // kernel has its pages by now. Letting them go also reuses memory that is already mapped.
+            if let Some((passed, _)) =
+                recent.drain(recent.len().min(1)..).next().filter(|(passed, _)| is_flood && *passed < index)
+            {
+                self.engine.memory.remove(self.twin.layout.segments[passed].key);
+            }
             recent.push_front((index, bytes));
         }
         piece

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::column::{LeafType, Logical, Node, Physical, Unit};
 use super::input::{Input, Stream, library_fault};
-use super::table::{Batch, Decoder, Group, LeafBatch, TableSource};
+use super::table::{Batch, Decoder, Group, LeafBatch, Reach, TableSource};
 use crate::digest::checksum;
 use crate::error::{Fault, Result};
 use crate::settings::Profile;
@@ -80,7 +80,7 @@ impl TableSource for OrcSource {
         rows.map(|rows| Group { rows, piece_rows: rows }).collect()
     }
 
-    fn decoder(&self, group: usize) -> Result<Box<dyn Decoder>> {
+    fn decoder(&self, group: usize, _: Reach) -> Result<Box<dyn Decoder>> {
         let watched = Watched::new(&self.input);
         let seen = watched.seen.clone();
         let offset = self.stripes[group].0 as usize;

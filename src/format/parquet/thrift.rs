@@ -167,6 +167,21 @@ pub(super) fn schema_outline(mut footer: &[u8]) -> Option<Vec<u64>> {
     Some(outline)
 }
 
+/// Takes a struct, and returns its numbers by their ids: `[id, 0]` for its own, and `[id, inner]` for
+/// those of a struct in it.
+pub(super) fn take_numbers(input: &mut &[u8]) -> Option<Vec<([u64; 2], u64)>> {
+    let (mut numbers, mut path, mut depth) = (Vec::new(), [0; 2], 0);
+    loop {
+        match next_field(input, &mut path[depth])? {
+            None if depth == 0 => return Some(numbers),
+            None => (path[1], depth) = (0, 0),
+            Some(STRUCT) if depth == 0 => depth = 1,
+            Some(I32) => numbers.push((path, take_varint(input)? >> 1)),
+            Some(kind) => skip(input, kind, 0)?,
+        }
+    }
+}
+
 /// The kind of the next field, or `Some(None)` at the end of the struct.
 fn next_field(input: &mut &[u8], id: &mut u64) -> Option<Option<u8>> {
     let byte = *input.split_off_first()?;

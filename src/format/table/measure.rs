@@ -69,8 +69,11 @@ fn total_rows(renderer: &Renderer) -> u64 {
 
 fn slices(renderer: &Arc<Renderer>, conversion: &Conversion, measure: &Measure) -> Result<Vec<Measured>> {
     let mut pieces = renderer.groups.iter().enumerate().flat_map(|(at, group)| {
-        let starts = (0..group.rows).step_by(group.piece_rows.max(1) as usize);
-        starts.map(move |start| Piece { group: at, rows: start..group.rows.min(start + group.piece_rows) })
+        // Workers in one group wait for each other's pages, so they share one only when none is left.
+        let is_shared = at + measure.lane.threads() > renderer.groups.len();
+        let piece_rows = if is_shared { group.piece_rows } else { group.rows };
+        let starts = (0..group.rows).step_by(piece_rows.max(1) as usize);
+        starts.map(move |start| Piece { group: at, rows: start..group.rows.min(start + piece_rows) })
     });
     let row_group_size = conversion.settings.row_group_size.unwrap_or(ROW_GROUP);
     let (sender, finished) = mpsc::channel();

@@ -22,10 +22,18 @@ pub(super) struct Group {
     pub piece_rows: u64,
 }
 
+/// How far a decoder has to get.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    AllRows,
+    /// It may fail at any later row, if that lets it start sooner.
+    FirstRows,
+}
+
 pub(super) trait TableSource: Send + Sync {
     fn schema(&self) -> &[Node];
     fn groups(&self) -> Vec<Group>;
-    fn decoder(&self, group: usize) -> Result<Box<dyn Decoder>>;
+    fn decoder(&self, group: usize, reach: Reach) -> Result<Box<dyn Decoder>>;
 
     /// The schema to measure with again, if the values read so far did not fit this one.
     fn revised_schema(&self) -> Option<Vec<Node>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::parking::Lot;
-use super::{Batch, Decoder, Group, TableSource};
+use super::{Batch, Decoder, Group, Reach, TableSource};
 use crate::error::{Fault, Result};
 use crate::format::column::{Column, Node};
 use crate::format::csv::write::Formatter;
@@ -24,6 +24,7 @@ pub(crate) struct Renderer {
     pub(super) target: Option<Table>,
     settings: Arc<Settings>,
     lot: Lot,
+    reach: Reach,
 }
 
 /// A decoder at a row of its group.
@@ -78,6 +79,7 @@ impl Renderer {
             target: target.cloned(),
             settings: conversion.settings.clone(),
             lot: Lot::new(conversion.parking.clone()),
+            reach: Reach::AllRows,
         })
     }
 
@@ -104,7 +106,7 @@ impl Renderer {
             None => Cursor {
                 group,
                 row: 0,
-                decoder: self.source.decoder(group)?,
+                decoder: self.source.decoder(group, self.reach)?,
                 batch: Batch::new(),
                 formatter: self.formatter()?,
             },
@@ -146,7 +148,11 @@ impl Renderer {
 
     pub(super) fn encode(&self, slice: &Slice, columns: Vec<Column>) -> Result<(Vec<u8>, RowGroup)> {
         let table = self.target.as_ref().ok_or(Fault::Changed)?;
-        table.encode(slice.rows.end - slice.rows.start, columns.into_iter())
+        table.encode(
+            slice.rows.end - slice.rows.start,
+            columns.iter().map(Column::weight).sum::<usize>() / 2,
+            columns.into_iter(),
+        )
     }
 
     pub(in crate::format) fn render(&self, slice: &Slice, len: u64) -> Result<Bytes> {
@@ -166,7 +172,11 @@ impl Renderer {
 }
 
 pub(in crate::format) fn preview(conversion: &Conversion, len: usize) -> Result<(Bytes, bool)> {
-    let renderer = Renderer::open(conversion, None)?;
+    let with = |reach| first_bytes(&Renderer { reach, ..Renderer::open(conversion, None)? }, len);
+    with(Reach::FirstRows).or_else(|_| with(Reach::AllRows))
+}
+
+fn first_bytes(renderer: &Renderer, len: usize) -> Result<(Bytes, bool)> {
     let mut sink = Sink::Text(renderer.formatter()?.header());
     let mut is_whole = true;
     for (at, group) in renderer.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {

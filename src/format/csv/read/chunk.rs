@@ -150,7 +150,8 @@ impl Reader {
             && chunk.widest <= builders.len()
             && !builders.iter().any(|builder| builder.is_contradicted);
         if aim != Aim::Survey && is_sound && chunk.rows > 0 {
-            chunk.encoded = Some(plan.encode(chunk.rows, &mut builders)?);
+            chunk.encoded =
+                Some(plan.encode(chunk.rows, chunk.extent.range.end - range.start, &mut builders)?);
         }
         chunk.evidence = builders.into_iter().map(|builder| builder.evidence).collect();
         Ok(chunk)

@@ -25,7 +25,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn encode(&self, rows: u64, builders: &mut [Builder]) -> Result<(Vec<u8>, RowGroup)> {
+    pub fn encode(&self, rows: u64, text_len: u64, builders: &mut [Builder]) -> Result<(Vec<u8>, RowGroup)> {
         let columns = self.columns.iter().zip(&self.table.schema).map(|(&(_, field), node)| {
             let Some(field) = field else {
                 return Column { def: vec![0; rows as usize], ..Column::default() };
@@ -39,7 +39,7 @@ impl Plan {
             }
             column
         });
-        self.table.encode(rows, columns)
+        self.table.encode(rows, text_len as usize, columns)
     }
 }
 

@@ -2,9 +2,10 @@
 
 use super::Problem;
 use crate::format::column::Strings;
+use crate::format::simd::{Compare, Kernel, dispatch};
 
-/// Cells are copied this many bytes at a time, so their text has this much slack after it.
-const STRIDE: usize = 32;
+/// Cells are copied up to this many bytes at a time, so their text has this much slack after it.
+const STRIDE: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span {
@@ -43,7 +44,7 @@ impl Cells {
     }
 
     pub fn finish(&mut self) -> Result<(), Problem> {
-        self.text.extend_from_slice(&[0; 2 * STRIDE]);
+        self.text.extend_from_slice(&[0; STRIDE]);
         let fits = u32::try_from(self.text.len()).is_ok();
         fits.then_some(()).ok_or("has a value that is past the limit of 4 GiB of text")
     }
@@ -56,37 +57,90 @@ fn span_of(text: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) -> Span {
     Span { start: start as u32, len: (text.len() - start) as u32 }
 }
 
-/// Appends `total` bytes of rows, from the finished text and the spans of each column.
-pub(super) fn interleave(
-    columns: &[(&[u8], &[Span])],
-    total: usize,
-    delimiter: u8,
-    line_end: &[u8],
-    out: &mut Vec<u8>,
-) {
+/// A column's finished text, and where each row's cell is in it.
+pub(super) type Texts<'a> = (&'a [u8], &'a [Span]);
+
+/// Appends the rows that `columns` make.
+///
+/// A wide table is done in bands of columns, since a row of it touches more cache lines than stay
+/// at hand until the next row.
+pub(super) fn interleave(columns: &[Texts], delimiter: u8, line_end: &[u8], out: &mut Vec<u8>) {
+    const BAND: usize = 24;
     let rows = columns.first().map_or(0, |(_, spans)| spans.len());
-    let (start, end) = (out.len(), out.len() + total);
-    out.resize(end + 2 * STRIDE, 0);
-    let mut rest = &mut out[start..];
-    for row in 0..rows {
-        let mut at = 0;
-        for (text, spans) in columns {
-            let (from, len) = (spans[row].start as usize, spans[row].len as usize);
-            if len <= STRIDE {
-                rest[at..][..STRIDE].copy_from_slice(&text[from..][..STRIDE]);
-            } else if len <= 2 * STRIDE {
-                rest[at..][..2 * STRIDE].copy_from_slice(&text[from..][..2 * STRIDE]);
-            } else {
-                rest[at..][..len].copy_from_slice(&text[from..][..len]);
-            }
-            rest[at + len] = delimiter;
-            at += len + 1;
-        }
-        rest[at - 1] = line_end[0];
-        rest[at] = b'\n';
-        rest = &mut rest[at - 1 + line_end.len()..];
+    let mut ends = vec![columns.len() - 1 + line_end.len(); rows];
+    let mut longest = Vec::with_capacity(columns.len());
+    for (_, spans) in columns {
+        ends.iter_mut().zip(*spans).for_each(|(len, span)| *len += span.len as usize);
+        longest.push(spans.iter().fold(0, |all, span| all | span.len));
+    }
+    let mut end = out.len();
+    let mut cursors = Vec::with_capacity(rows);
+    for len in &mut ends {
+        cursors.push(end);
+        end += *len;
+        *len = end;
+    }
+    out.resize(end + STRIDE, 0);
+    for (columns, longest) in columns.chunks(BAND).zip(longest.chunks(BAND)) {
+        let longest = longest.iter().fold(0, |all, len| all | len);
+        dispatch(Band { columns, longest, delimiter, cursors: &mut cursors, ends: &ends, out });
+    }
+    for end in ends {
+        (out[end - line_end.len()], out[end - 1]) = (line_end[0], b'\n');
     }
     out.truncate(end);
+}
+
+/// Some columns, to be written with a delimiter after each cell.
+struct Band<'a> {
+    columns: &'a [Texts<'a>],
+    /// No cell is longer.
+    longest: u32,
+    delimiter: u8,
+    /// For each row, where the band starts and where the row ends.
+    cursors: &'a mut [usize],
+    ends: &'a [usize],
+    out: &'a mut [u8],
+}
+
+impl Kernel for Band<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self, _: impl Compare) {
+        match self.longest {
+            0..16 => self.write::<16>(),
+            16..32 => self.write::<32>(),
+            _ => self.write::<STRIDE>(),
+        }
+    }
+}
+
+impl Band<'_> {
+    #[inline(always)]
+    fn write<const N: usize>(self) {
+        let Self { columns, delimiter, cursors, ends, out, .. } = self;
+        for (row, (cursor, &end)) in cursors.iter_mut().zip(ends).enumerate() {
+            // Copying by strides runs over into the next row, which an earlier band has begun.
+            let mut next_row = [0; N];
+            next_row.copy_from_slice(&out[end..end + N]);
+            let mut at = *cursor;
+            for (text, spans) in columns {
+                let (from, len) = (spans[row].start as usize, spans[row].len as usize);
+                let to = &mut out[at..at + N];
+                to.copy_from_slice(&text[from..from + N]);
+                if len < N {
+                    to[len] = delimiter;
+                } else {
+                    out[at..at + len].copy_from_slice(&text[from..from + len]);
+                    out[at + len] = delimiter;
+                }
+                at += len + 1;
+            }
+            *cursor = at;
+            out[end..end + N].copy_from_slice(&next_row);
+        }
+    }
 }
 
 /// Decides which text needs quotes.

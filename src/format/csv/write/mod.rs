@@ -109,27 +109,21 @@ impl Formatter {
 
     /// The number of bytes that [`Self::write`] would append.
     pub fn length(&mut self, batch: &[LeafBatch], rows: usize) -> Result<u64> {
-        let mut total = self.separators(rows) as u64;
+        let mut total = (rows * (self.columns.len() - 1 + self.style.line_end.len())) as u64;
         for column in &mut self.columns {
             total += column.length(&self.style, batch, rows).map_err(|problem| column.fault(problem))?;
         }
         Ok(total)
     }
 
-    fn separators(&self, rows: usize) -> usize {
-        rows * (self.columns.len().saturating_sub(1) + self.style.line_end.len())
-    }
-
     pub fn write(&mut self, batch: &[LeafBatch], rows: usize, out: &mut Vec<u8>) -> Result<()> {
-        let mut total = self.separators(rows);
         for column in &mut self.columns {
             column.format(&self.style, batch, rows).map_err(|problem| column.fault(problem))?;
-            total += column.spans.iter().map(|span| span.len as usize).sum::<usize>();
         }
         let columns =
             self.columns.iter().map(|column| (&column.cells_of(batch).text[..], &column.spans[..rows]));
         let columns: Vec<_> = columns.collect();
-        cells::interleave(&columns, total, self.style.quoting.delimiter, self.style.line_end, out);
+        cells::interleave(&columns, self.style.quoting.delimiter, self.style.line_end, out);
         Ok(())
     }
 }

@@ -2,29 +2,28 @@
 
 use std::sync::Arc;
 
-use parquet::column::page::{Page, PageReader};
-use parquet::file::serialized_reader::SerializedPageReader;
-
-use super::fault;
 use super::page::{DataPage, PageValues, read_indices};
-use crate::digest::checksum;
+use super::pages::{Content, Loaded, Pages};
 use crate::error::{Fault, Result};
-use crate::format::column::{Column, Depth, Leaf, Physical, Values};
-use crate::format::input::Input;
+use crate::format::column::{Column, Depth, Leaf, Logical, Physical, Values};
 use crate::format::parquet::damaged;
-use crate::format::table::LeafBatch;
+use crate::format::table::{LeafBatch, Reach};
+
+/// Making the text of a larger dictionary does not pay for integers, as it does not stay in the
+/// processor's cache, nor for a few rows.
+const SMALL_DICTIONARY: usize = 4096;
 
 pub(super) struct ChunkCursor {
-    pages: SerializedPageReader<Input>,
+    pages: Pages,
     physical: Physical,
     depth: Depth,
+    shuns_large_dictionary: bool,
     entries_per_row: usize,
-    dictionary: Option<Arc<Values>>,
+    dictionary: Option<Arc<Loaded>>,
+    entries: Option<Arc<Values>>,
     longest_entry: usize,
-    dictionary_checksum: u64,
+    data: Option<Arc<Loaded>>,
     page: DataPage,
-    page_len: usize,
-    page_checksum: u64,
     /// Repetition levels of this page that were decoded to find the end of a row.
     rep_ahead: std::collections::VecDeque<u8>,
     /// The sum over the pages that rows were read from, and whether this page is in it.
@@ -37,18 +36,20 @@ fn too_few_rows() -> Fault {
 }
 
 impl ChunkCursor {
-    pub fn new(pages: SerializedPageReader<Input>, leaf: &Leaf, entries_per_row: usize) -> Self {
+    pub fn new(pages: Pages, leaf: &Leaf, entries_per_row: usize, reach: Reach) -> Self {
         Self {
             pages,
             physical: leaf.kind.physical,
             depth: leaf.depth,
             entries_per_row,
             dictionary: None,
+            entries: None,
             longest_entry: 0,
-            dictionary_checksum: 0,
+            shuns_large_dictionary: reach == Reach::FirstRows
+                || matches!(leaf.kind.physical, Physical::Int32 | Physical::Int64)
+                    && leaf.kind.logical == Logical::Plain,
+            data: None,
             page: DataPage::default(),
-            page_len: 0,
-            page_checksum: 0,
             rep_ahead: Default::default(),
             used_checksum: 0,
             page_is_used: false,
@@ -57,24 +58,19 @@ impl ChunkCursor {
 
     /// Loads one more page of either kind. Returns false at the end of the chunk.
     fn load_page(&mut self) -> Result<bool> {
-        self.page = DataPage::default();
-        let Some(page) = self.pages.get_next_page().map_err(fault)? else {
+        (self.page, self.data) = Default::default();
+        let Some(loaded) = self.pages.next(self.physical)? else {
             return Ok(false);
         };
-        let sum = checksum(page.buffer());
-        if let Page::DictionaryPage { buf, num_values, .. } = page {
-            let mut entries = Values::default();
-            PageValues::plain(buf, self.physical).read(
-                self.physical,
-                num_values as usize,
-                None,
-                &mut entries,
-            )?;
-            self.longest_entry = entries.strings.iter().map(<[u8]>::len).max().unwrap_or(0);
-            (self.dictionary, self.dictionary_checksum) = (Some(Arc::new(entries)), sum);
-        } else {
-            self.page = DataPage::new(&page, self.physical, self.depth)?;
-            (self.page_len, self.page_checksum, self.page_is_used) = (page.buffer().len(), sum, false);
+        match &loaded.content {
+            Content::Dictionary { entries, longest } => {
+                (self.entries, self.longest_entry) = (Some(entries.clone()), *longest);
+                self.dictionary = Some(loaded);
+            }
+            Content::Data(page) => {
+                (self.page, self.page_is_used) = (DataPage::new(page, self.physical, self.depth)?, false);
+                self.data = Some(loaded);
+            }
         }
         Ok(true)
     }
@@ -101,7 +97,10 @@ impl ChunkCursor {
 
     /// A guess at the bytes of one row.
     pub fn row_bytes(&self) -> usize {
-        let value = self.longest_entry.max(self.page_len / self.page.entries_left.max(1024)).max(8);
+        let value = self
+            .longest_entry
+            .max(self.data.as_ref().map_or(0, |page| page.len) / self.page.entries_left.max(1024))
+            .max(8);
         value.saturating_mul(self.entries_per_row.clamp(1, 1 << 24))
     }
 
@@ -112,11 +111,13 @@ impl ChunkCursor {
         }
         self.use_page();
         let count = self.read_def(rows, &mut batch.column.def)?;
-        if let (PageValues::Indices(decoder), Some(dictionary)) = (&mut self.page.values, &self.dictionary) {
+        if let (PageValues::Indices(decoder), Some(dictionary)) = (&mut self.page.values, &self.entries)
+            && (dictionary.len() <= SMALL_DICTIONARY || !self.shuns_large_dictionary)
+        {
             batch.dictionary = Some(dictionary.clone());
             return read_indices(decoder, count, dictionary.len(), &mut batch.indices);
         }
-        self.page.values.read(self.physical, count, None, &mut batch.column.values)
+        self.page.values.read(self.physical, count, self.entries.as_deref(), &mut batch.column.values)
     }
 
     /// Takes `entries` off the page and returns how many of them have a value. In a flat column
@@ -154,12 +155,7 @@ impl ChunkCursor {
                 self.use_page();
                 column.rep.extend(self.rep_ahead.drain(..entries));
                 let count = self.read_def(entries, &mut column.def)?;
-                self.page.values.read(
-                    self.physical,
-                    count,
-                    self.dictionary.as_deref(),
-                    &mut column.values,
-                )?;
+                self.page.values.read(self.physical, count, self.entries.as_deref(), &mut column.values)?;
             }
             if row_end.is_some() {
                 break;
@@ -172,11 +168,11 @@ impl ChunkCursor {
         let mut skipped = Column::default();
         while rows > 0 {
             if self.page.entries_left == 0 {
-                let next = self.pages.peek_next_page().map_err(fault)?.ok_or_else(too_few_rows)?;
+                let next = self.pages.peek()?.ok_or_else(too_few_rows)?;
                 let page_rows = if self.depth.rep == 0 { next.num_levels } else { next.num_rows };
                 match page_rows.filter(|&page_rows| !next.is_dict && page_rows as u64 <= rows) {
                     Some(page_rows) => {
-                        self.pages.skip_next_page().map_err(fault)?;
+                        self.pages.skip()?;
                         rows -= page_rows as u64;
                     }
                     None => _ = self.load_page()?,
@@ -201,18 +197,22 @@ impl ChunkCursor {
 
     fn use_page(&mut self) {
         if !std::mem::replace(&mut self.page_is_used, true) {
-            self.used_checksum = self.used_checksum.rotate_left(1).wrapping_add(self.page_checksum);
+            self.used_checksum = self
+                .used_checksum
+                .rotate_left(1)
+                .wrapping_add(self.data.as_ref().map_or(0, |page| page.checksum));
         }
     }
 
     pub fn take_checksum(&mut self) -> u64 {
         self.page_is_used = false;
-        std::mem::take(&mut self.used_checksum) ^ self.dictionary_checksum
+        std::mem::take(&mut self.used_checksum) ^ self.dictionary.as_ref().map_or(0, |page| page.checksum)
     }
 
+    /// Its share of the pages that it holds. A dictionary may be held as text too.
     pub fn weight(&self) -> usize {
-        let entries = self.dictionary.as_deref();
-        // A dictionary is held twice: as values, and as text.
-        self.page_len + entries.map_or(0, |entries| 32 * entries.len() + 2 * entries.strings.data.len())
+        let share =
+            |page: &Option<Arc<Loaded>>| page.as_ref().map_or(0, |page| page.len / Arc::strong_count(page));
+        share(&self.data) + share(&self.dictionary) * if self.shuns_large_dictionary { 1 } else { 3 }
     }
 }

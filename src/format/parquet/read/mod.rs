@@ -1,24 +1,28 @@
 //! Reads a Parquet source: its schema, and the rows of any row group from any row on.
 
 mod chunk;
+mod glimpse;
 mod page;
+mod pages;
 mod schema;
 
 use std::io::BufReader;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use self::chunk::ChunkCursor;
+use self::pages::{InUse, Pages};
 use super::{MAGIC, damaged, thrift};
 use crate::error::{Fault, Result};
 use crate::format::column::{Leaf, Node, leaves};
 use crate::format::input::{Input, Stream, library_fault, misnamed};
-use crate::format::table::{Batch, Decoder, Group, TableSource, check_outline};
+use crate::format::table::{Batch, Decoder, Group, Reach, TableSource, check_outline};
 
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 
@@ -29,6 +33,8 @@ pub(crate) struct ParquetSource {
     leaves: Vec<Leaf>,
     /// The footer gives pages their meaning, so it is part of every checksum.
     footer_checksum: u64,
+    /// By row group.
+    in_use: Mutex<Vec<(usize, Weak<InUse>)>>,
 }
 
 fn fault(error: ParquetError) -> Fault {
@@ -59,7 +65,21 @@ impl ParquetSource {
             schema,
             leaves,
             footer_checksum: crate::digest::checksum(&footer),
+            in_use: Mutex::default(),
         })
+    }
+
+    fn pages_in_use(&self, group: usize) -> Arc<InUse> {
+        let mut groups = self.in_use.lock();
+        groups.retain(|(_, pages)| pages.strong_count() > 0);
+        if let Some(pages) =
+            groups.iter().filter(|(known, _)| *known == group).find_map(|(_, pages)| pages.upgrade())
+        {
+            return pages;
+        }
+        let pages: Arc<InUse> = self.leaves.iter().map(|_| Mutex::default()).collect();
+        groups.push((group, Arc::downgrade(&pages)));
+        pages
     }
 }
 
@@ -97,9 +117,10 @@ impl TableSource for ParquetSource {
         groups.collect()
     }
 
-    fn decoder(&self, group: usize) -> Result<Box<dyn Decoder>> {
+    fn decoder(&self, group: usize, reach: Reach) -> Result<Box<dyn Decoder>> {
+        let in_use = self.pages_in_use(group);
         let group = self.metadata.row_group(group);
-        let cursors = group.columns().iter().zip(&self.leaves).map(|(chunk, leaf)| {
+        let cursors = group.columns().iter().zip(&self.leaves).enumerate().map(|(column, (chunk, leaf))| {
             if chunk.file_path().is_some() {
                 return Err(damaged("its values are kept in another file"));
             }
@@ -110,7 +131,10 @@ impl TableSource for ParquetSource {
             let rows = group.num_rows() as usize;
             let pages = SerializedPageReader::new(self.input.clone(), &chunk, rows, None);
             let entries_per_row = chunk.num_values().max(0) as usize / rows.max(1);
-            Ok(ChunkCursor::new(pages.map_err(fault)?, leaf, entries_per_row))
+            let mut pages = Pages::new(pages.map_err(fault)?, in_use.clone(), column);
+            pages.glimpse =
+                (reach == Reach::FirstRows).then(|| glimpse::first_page(&self.input, &chunk)).flatten();
+            Ok(ChunkCursor::new(pages, leaf, entries_per_row, reach))
         });
         Ok(Box::new(RowGroupDecoder {
             cursors: cursors.collect::<Result<_>>()?,
@@ -126,7 +150,8 @@ struct RowGroupDecoder {
 
 impl Decoder for RowGroupDecoder {
     fn skip(&mut self, rows: u64) -> Result<()> {
-        self.cursors.iter_mut().try_for_each(|cursor| cursor.skip(rows))
+        // Reading starts with the first column, so two decoders that share pages each load half.
+        self.cursors.iter_mut().rev().try_for_each(|cursor| cursor.skip(rows))
     }
 
     fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::format::column::{LeafType, Logical, Physical, Strings};
+use crate::format::simd::{Compare, Kernel, dispatch};
 
 /// Longer text is cut, so that a footer stays small.
 const LONGEST: usize = 64;
@@ -21,25 +22,22 @@ pub(super) enum Bounds {
 
 impl Bounds {
     pub fn of_words(physical: Physical, words: &[u64]) -> Self {
-        let Some(&first) = words.first() else {
+        if words.is_empty() {
             return Self::Empty;
-        };
-        let extremes = |key: fn(u64) -> i64| {
-            let keys = words.iter().map(|&word| key(word));
-            keys.fold((key(first), key(first)), |(low, high), key| (low.min(key), high.max(key)))
-        };
+        }
         let (low, high) = match physical {
             Physical::Double => {
-                let (low, high) = extremes(|bits| float_order(bits as i64));
+                let (low, high) = extremes(words, |bits| float_order(bits as i64));
                 (f64::from_bits(float_order(low) as u64), f64::from_bits(float_order(high) as u64))
             }
             Physical::Float => {
-                let (low, high) =
-                    extremes(|bits| float_order(f64::from(f32::from_bits(bits as u32)).to_bits() as i64));
+                let (low, high) = extremes(words, |bits| {
+                    float_order(f64::from(f32::from_bits(bits as u32)).to_bits() as i64)
+                });
                 (f64::from_bits(float_order(low) as u64), f64::from_bits(float_order(high) as u64))
             }
             _ => {
-                let (low, high) = extremes(|bits| bits as i64);
+                let (low, high) = extremes(words, |bits| bits as i64);
                 let width = match physical {
                     Physical::Bool => 1,
                     Physical::Int32 => 4,
@@ -72,7 +70,7 @@ impl Bounds {
         let (mut low, mut high) = (&strings.data[first.clone()], &strings.data[first]);
         for range in ranges {
             let value = &strings.data[range];
-            // Most values fall between the bounds by their first two bytes alone.
+            // Most values fall between the bounds by their first four bytes alone.
             let inside = kind.physical == Physical::Bytes
                 && matches!((prefix(low), prefix(value), prefix(high)), (Some(a), Some(b), Some(c)) if a < b && b < c);
             if inside {
@@ -109,6 +107,25 @@ impl Bounds {
             }
         }
     }
+}
+
+/// The least and the greatest `key` of `words`.
+#[inline]
+pub(super) fn extremes(words: &[u64], key: impl Fn(u64) -> i64) -> (i64, i64) {
+    struct Extremes<'a, K>(&'a [u64], K);
+    impl<K: Fn(u64) -> i64> Kernel for Extremes<'_, K> {
+        type Output = (i64, i64);
+
+        #[inline(always)]
+        fn run(self, _: impl Compare) -> (i64, i64) {
+            let (mut low, mut high) = (i64::MAX, i64::MIN);
+            for &word in self.0 {
+                (low, high) = (low.min(self.1(word)), high.max(self.1(word)));
+            }
+            (low, high)
+        }
+    }
+    dispatch(Extremes(words, key))
 }
 
 #[inline]

@@ -44,9 +44,9 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(codec: Codec) -> Self {
+    pub fn new(codec: Codec, expected: usize) -> Self {
         Self {
-            out: Vec::new(),
+            out: Vec::with_capacity(expected),
             codec,
             snappy: snap::raw::Encoder::new(),
             body: Vec::new(),

@@ -3,6 +3,7 @@
 //! The choice rests on the values alone. It gives up early on columns that are nearly unique,
 //! where a dictionary costs time and saves no space.
 
+use super::bounds::extremes;
 use crate::format::column::{Strings, Values};
 
 pub(super) struct Dictionary {
@@ -37,7 +38,7 @@ fn number<K: Copy + PartialEq>(
     count: usize,
     most: usize,
     key: impl Fn(usize) -> (u64, K),
-    same: impl Fn(usize, usize) -> bool,
+    same: impl Fn(&K, usize, usize) -> bool,
 ) -> Option<(Vec<u32>, Vec<usize>)> {
     // The table is sparse, as each collision costs a mispredicted branch.
     let mask = (4 * most).next_power_of_two() - 1;
@@ -50,7 +51,7 @@ fn number<K: Copy + PartialEq>(
         *index = loop {
             let slot = &mut slots[(hash as usize).wrapping_add(probe) & mask];
             match keys.get(*slot as usize) {
-                Some(known) if *known == key && same(firsts[*slot as usize], at) => break *slot,
+                Some(known) if *known == key && same(&key, firsts[*slot as usize], at) => break *slot,
                 Some(_) if probe < LONGEST_PROBE => probe += 1,
                 Some(_) => return None,
                 None => {
@@ -69,13 +70,48 @@ fn number<K: Copy + PartialEq>(
     Some((indices, firsts))
 }
 
+/// Integers in a narrow range need no hashing: a table has a place for each.
+fn of_narrow_range(words: &[u64], low: u64, span: usize, most: usize) -> Option<Dictionary> {
+    let mut places = vec![0_u32; span + 1];
+    words.iter().for_each(|word| places[word.wrapping_sub(low) as usize] = 1);
+    let mut entries = Values::default();
+    entries.words.extend(
+        (0..=span).filter(|&at| places[at] == 1).map(|at| low.wrapping_add(at as u64)).take(most + 1),
+    );
+    if entries.len() > most {
+        return None;
+    }
+    entries.words.iter().zip(0..).for_each(|(word, index)| places[word.wrapping_sub(low) as usize] = index);
+    Some(Dictionary {
+        indices: words.iter().map(|word| places[word.wrapping_sub(low) as usize]).collect(),
+        entries,
+    })
+}
+
 fn of_words(words: &[u64]) -> Option<Dictionary> {
     let most = (words.len() / REPEATS).min(MOST_BYTES / 8);
+    let (low, high) = extremes(words, |word| word as i64);
+    if high.abs_diff(low) < words.len() as u64 {
+        return of_narrow_range(words, low as u64, high.abs_diff(low) as usize, most);
+    }
     let key = |at: usize| (mix(words[at], 0), words[at]);
-    let (indices, firsts) = number(words.len(), most, key, |_, _| true)?;
+    let (indices, firsts) = number(words.len(), most, key, |_, _, _| true)?;
     let mut entries = Values::default();
     entries.words.extend(firsts.iter().map(|&at| words[at]));
     Some(Dictionary { entries, indices })
+}
+
+/// The first bytes of a string, and its length.
+#[derive(Clone, Copy)]
+struct Head([u64; 4], usize);
+
+impl PartialEq for Head {
+    /// The derived one calls `memcmp`.
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).fold((self.1 ^ other.1) as u64, |differing, (a, b)| differing | (a ^ b))
+            == 0
+    }
 }
 
 fn of_strings(strings: &Strings) -> Option<Dictionary> {
@@ -105,10 +141,9 @@ fn of_strings(strings: &Strings) -> Option<Dictionary> {
         if range.len() > HEAD {
             hash = crate::digest::checksum(&strings.data[range.clone()]);
         }
-        (hash, (head, range.len()))
+        (hash, Head(head, range.len()))
     };
-    let same =
-        |first: usize, at: usize| strings.range(at).len() <= HEAD || strings.get(first) == strings.get(at);
+    let same = |head: &Head, first: usize, at: usize| head.1 <= HEAD || strings.get(first) == strings.get(at);
     // Text is dearer than a number, so fewer repeats pay.
     let most = (strings.len() / 2).min(1 << 16);
     let (indices, firsts) = number(strings.len(), most, key, same)?;

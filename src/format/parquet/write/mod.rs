@@ -46,9 +46,15 @@ impl Table {
         Self { filtered: filtered.collect(), schema, codec: settings.compression }
     }
 
-    /// Encodes one row group from a column for each leaf, which it takes one at a time.
-    pub fn encode(&self, rows: u64, columns: impl Iterator<Item = Column>) -> Result<(Vec<u8>, RowGroup)> {
-        let mut writer = chunk::Writer::new(self.codec);
+    /// Encodes one row group from a column for each leaf, which it takes one at a time. It makes room
+    /// for `expected` bytes at the start.
+    pub fn encode(
+        &self,
+        rows: u64,
+        expected: usize,
+        columns: impl Iterator<Item = Column>,
+    ) -> Result<(Vec<u8>, RowGroup)> {
+        let mut writer = chunk::Writer::new(self.codec, expected);
         let mut filters = Vec::new();
         let mut chunks = Vec::new();
         for (leaf, column) in leaves(&self.schema).iter().zip(columns) {

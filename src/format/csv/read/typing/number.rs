@@ -33,8 +33,8 @@ pub(super) fn take_digits<'a>(text: &mut &'a [u8]) -> &'a [u8] {
 
 /// Takes a currency sign off either end of `text`, with a space beside it.
 fn take_currency(text: &mut &[u8]) -> bool {
-    let is_plain = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_digit);
-    if is_plain(text.first()) && is_plain(text.last()) {
+    let mut ends = text.iter().take(3).chain(text.iter().rev().take(1));
+    if !ends.any(|&byte| byte == b'$' || !byte.is_ascii()) {
         return false;
     }
     let spaces = || FIXED_SPACES.iter().chain(&[" "]).map(|space| space.as_bytes());
@@ -264,7 +264,7 @@ fn special(text: &[u8]) -> Option<f64> {
 }
 
 /// The highest power of five that fits 63 bits.
-pub(super) const MOST_PLACES: u32 = 27;
+const MOST_PLACES: u32 = 27;
 
 const FIVES: [u64; MOST_PLACES as usize + 1] = {
     let (mut fives, mut at) = ([1; MOST_PLACES as usize + 1], 1);
@@ -281,13 +281,41 @@ pub(super) fn ten_to(power: u32) -> u64 {
     FIVES[power as usize] << power
 }
 
+/// For each power of five, the first 64 bits of its reciprocal, rounded down.
+const RECIPROCALS: [u64; FIVES.len()] = {
+    let (mut reciprocals, mut at) = ([0; FIVES.len()], 0);
+    while at < FIVES.len() {
+        reciprocals[at] = (((1 << 127) - 1) / (FIVES[at] << FIVES[at].leading_zeros()) as u128) as u64;
+        at += 1;
+    }
+    reciprocals
+};
+
+/// [`ratio`] for up to eight digits. Both numbers are exact as doubles, so the division rounds once.
+#[inline(always)]
+pub(super) fn small_ratio(digits: u64, places: u32) -> f64 {
+    digits as i64 as f64 / [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7][places as usize & 7]
+}
+
+fn two_to(power: i64) -> f64 {
+    f64::from_bits(((1023 + power) as u64) << 52)
+}
+
 /// The double nearest to `digits` / 10^`places`.
 #[inline(always)]
 pub(super) fn ratio(digits: u64, places: u32) -> f64 {
-    if digits < 1 << 53 && places <= 18 {
-        // Both are exact as doubles, so the division rounds once.
-        return digits as i64 as f64 / ten_to(places) as i64 as f64;
+    let (up, down) = ((digits | 1).leading_zeros(), FIVES[places as usize].leading_zeros());
+    // This falls short of the true quotient by less than two. Unless that could reach a multiple of
+    // 512, the two round alike, as a double keeps none of their last ten bits.
+    let product = ((u128::from(digits << up) * u128::from(RECIPROCALS[places as usize])) >> 64) as u64;
+    if product.wrapping_add(2) % 512 <= 2 {
+        return exact_ratio(digits, places);
     }
+    (product >> 1 | 1) as i64 as f64 * two_to(i64::from(down) - i64::from(up + places) - 62)
+}
+
+#[cold]
+fn exact_ratio(digits: u64, places: u32) -> f64 {
     if digits == 0 {
         return 0.0;
     }
@@ -298,8 +326,7 @@ pub(super) fn ratio(digits: u64, places: u32) -> f64 {
     let (numerator, divisor) = (u128::from(digits << up) << 62, u128::from(five << down));
     let quotient = (numerator / divisor) as u64;
     let rounded = (quotient | u64::from(u128::from(quotient) * divisor != numerator)) as i64 as f64;
-    let power = i64::from(down) - i64::from(up + places) - 62;
-    rounded * f64::from_bits(((1023 + power) as u64) << 52)
+    rounded * two_to(i64::from(down) - i64::from(up + places) - 62)
 }
 
 /// Whether the positive `double`, printed to `places` places, is `digits`. Ties give false.

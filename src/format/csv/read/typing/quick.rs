@@ -3,10 +3,11 @@
 //! Each gives the value and the marks that [`Classifier`](super::cell::Classifier) would, or `None`
 //! to leave the cell to it. They read up to [`SLACK`](super::super::split::SLACK) bytes past a cell.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::marks::{self, Marks, in_both_styles, style, styled};
-use super::number::{MOST_PLACES, ratio, rounds_back, ten_to};
+use super::number::{ratio, rounds_back, small_ratio, ten_to};
 use super::temporal::DAY_MICROS;
 use crate::format::calendar::days_of;
 use crate::settings::NumberStyle::{Comma, Point};
@@ -50,25 +51,31 @@ fn join(word: u64) -> u64 {
     fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
-/// The number in the `len` bytes at `at`, from 1 to 8 of them.
+/// The number in the `len` bytes at `at`, from 0 to 8 of them, and bits that are set if it is none.
 #[inline(always)]
-fn short_digits(text: &[u8], at: usize, len: usize) -> Option<u64> {
-    let word = (load(text, at) ^ ZEROS) << (64 - 8 * len);
-    (non_digits(word) == 0).then(|| join(word))
+fn digit_run(text: &[u8], at: usize, len: usize) -> (u64, u64) {
+    let word = (load(text, at) ^ ZEROS).unbounded_shl(64 - 8 * len as u32);
+    (join(word), non_digits(word))
 }
 
-/// `before` with the digits of `range` after it, which is not empty.
 #[inline(always)]
-fn append_digits(before: u64, text: &[u8], range: Range<usize>) -> Option<u64> {
-    let odd = (range.len() - 1) % 8 + 1;
-    let mut value =
-        before.checked_mul(ten_to(odd as u32))?.checked_add(short_digits(text, range.start, odd)?)?;
-    let mut at = range.start + odd;
-    while at < range.end {
-        value = value.checked_mul(100_000_000)?.checked_add(short_digits(text, at, 8)?)?;
-        at += 8;
+fn short_digits(text: &[u8], at: usize, len: usize) -> Option<u64> {
+    let (value, wrong) = digit_run(text, at, len);
+    (wrong == 0).then_some(value)
+}
+
+/// `before` with the digits of `range` after it, which are at most `8 * WORDS`. Lengths vary from
+/// cell to cell, so it does the same work whatever the length rather than branch on it.
+#[inline(always)]
+fn append_digits<const WORDS: usize>(before: u64, text: &[u8], range: Range<usize>) -> Option<u64> {
+    let (mut value, mut wrong) = (before, u64::from(range.len() > 8 * WORDS));
+    for word in 0..WORDS {
+        let len = range.len().saturating_sub(8 * word).min(8);
+        let (digits, not_digits) = digit_run(text, range.start + 8 * word, len);
+        let wide = u128::from(value) * u128::from(ten_to(len as u32)) + u128::from(digits);
+        (value, wrong) = (wide as u64, wrong | not_digits | (wide >> 64) as u64);
     }
-    Some(value)
+    (wrong == 0).then_some(value)
 }
 
 /// Whether the cell is negative, and the rest of it.
@@ -83,15 +90,18 @@ const NUMBER: Marks = marks::NOT_BOOL | marks::NOT_TEMPORAL;
 /// `known` is the column's marks so far, which spare the check for what they already hold.
 #[inline(always)]
 pub(in super::super) fn integer(text: &[u8], cell: Range<usize>, known: Marks) -> Option<Quick> {
+    /// For each length, the least number with no leading zero. Looking at the first digit instead
+    /// would branch on whether it is the only one.
+    const LEAST: [u64; 9] = [0, 0, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
     const INEXACT: Marks = in_both_styles(style::INEXACT);
     let (negative, cell) = unsigned(text, cell);
     let len = cell.len();
     let digits = match len {
         0 => return None,
-        len if (len > 1) & (text[cell.start] == b'0') => return None,
-        len @ 1..=8 => short_digits(text, cell.start, len)?,
+        1..=8 => short_digits(text, cell.start, len).filter(|&digits| digits >= LEAST[len])?,
+        _ if text[cell.start] == b'0' => return None,
         _ => {
-            let digits = append_digits(0, text, cell).filter(|&digits| digits <= i64::MAX as u64)?;
+            let digits = append_digits::<3>(0, text, cell).filter(|&digits| digits <= i64::MAX as u64)?;
             (digits < 1 << 53 || known & INEXACT == INEXACT).then_some(digits)?
         }
     };
@@ -113,37 +123,36 @@ pub(in super::super) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Opt
     let starts_with_zero = word as u8 == 0;
     let places = len.saturating_sub(whole + 1);
     let has_point = text[cell.start + whole] == b'.';
-    if (whole == 0) | ((whole > 1) & starts_with_zero) | ((whole < len) & !(has_point & (places > 0))) {
+    // As one number, these make one branch, which is nearly never taken.
+    let faults = [whole == 0, (whole > 1) & starts_with_zero, (whole < len) & !(has_point & (places > 0))];
+    if faults.iter().fold(0, |all, &fault| all + u8::from(fault)) > 0 {
         return None;
     }
-    let digits = if len <= 8 {
+    let size = if len <= 8 {
         // Closes the gap that the point leaves.
         let before = u64::MAX >> (64 - 8 * whole);
         let word = (word & before | (word >> 8) & !before) << (64 - 8 * (whole + places));
-        (non_digits(word) == 0).then(|| join(word))?
+        (non_digits(word) == 0).then(|| small_ratio(join(word), places as u32))?
     } else {
-        let digits = append_digits(0, text, cell.start..cell.start + whole)?;
-        match places {
-            0 => digits,
-            _ if places <= MOST_PLACES as usize => append_digits(digits, text, cell.end - places..cell.end)?,
-            _ => return None,
-        }
+        let before = if whole <= 8 {
+            join(word << (64 - 8 * whole))
+        } else {
+            append_digits::<2>(0, text, cell.start..cell.start + whole)?
+        };
+        let digits = append_digits::<3>(before, text, cell.end - places..cell.end)?;
+        let size = ratio(digits, places as u32);
+        ((digits < 1_000_000_000_000_000) | rounds_back(size, digits, places as u32)).then_some(size)?
     };
     let places = places as u32;
-    let size = ratio(digits, places);
-    if digits >= 1_000_000_000_000_000 && !rounds_back(size, digits, places) {
-        return None;
-    }
     const REAL: Marks = NUMBER | marks::SURELY_REAL | styled(style::REAL, Point);
     let could_be_group = (places == 3) & (whole <= 3) & !starts_with_zero;
     let whole = whole as u32 - u32::from(starts_with_zero) + 3 * u32::from(could_be_group);
-    let marks = if could_be_group {
-        REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma)
-    } else if places > 0 {
-        REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma)
-    } else {
-        NUMBER
-    };
+    let fraction = select_unpredictable(
+        could_be_group,
+        REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
+        REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
+    );
+    let marks = select_unpredictable(places > 0, fraction, NUMBER);
     Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
 }
 
