@@ -9,7 +9,9 @@ import pytest
 import samples
 
 READERS = {
-    "duckdb": lambda folder: duckdb.connect().read_parquet(f"{folder}/**/*.parquet").to_arrow_table(),
+    "duckdb": lambda folder: duckdb.read_parquet(
+        f"{folder}/**/*.parquet", hive_partitioning=True
+    ).to_arrow_table(),
     "polars": lambda folder: pl.scan_parquet(folder, hive_partitioning=True).collect().to_arrow(),
     "pandas": lambda folder: pa.table(pd.read_parquet(folder, dtype_backend="pyarrow")),
 }

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -51,7 +52,16 @@ def test_stripes_nesting_and_nanoseconds(mount, tmp_path, codec, extension):
     point = pa.struct([("x", pa.int16()), ("tags", pa.list_(pa.string()))])
     kinds += [point, pa.list_(pa.list_(pa.int32())), pa.map_(pa.string(), point)]
     table = samples.any_table({f"c{at}": kind for at, kind in enumerate(kinds)}, 3000)
-    orc.write_table(table, tmp_path / "t.orc", compression=codec, stripe_size=1024, batch_size=500)
+    # A compressed stripe ends only once a block is full.
+    table = table.append_column("filler", [[random.Random(n).randbytes(200) for n in range(3000)]])
+    orc.write_table(
+        table,
+        tmp_path / "t.orc",
+        compression=codec,
+        stripe_size=1024,
+        batch_size=500,
+        compression_block_size=65536,
+    )
     source = orc.ORCFile(tmp_path / "t.orc")
     assert source.nstripes > 2
     TWINS[extension](mount(tmp_path) / f"t.{extension}", source.schema, cells.values(source.read()))

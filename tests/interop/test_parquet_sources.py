@@ -87,6 +87,10 @@ def test_int96(mount, tmp_path, unit):
     check(mount, tmp_path, kinds, read_as=unit, use_deprecated_int96_timestamps=True, store_schema=False)
 
 
+# What Spark, which wrote the file, reads in that column and row: the year 290000, where pyarrow overflows.
+MISREAD_BY_PYARROW = {"int96_from_spark.parquet": {(0, 5): 9089380393200000000 * 1000}}
+
+
 @pytest.mark.parametrize("source", corpus("parquet", "*.parquet"))
 def test_public_file(mount, source):
     twin = mount(source.parent) / f"{source.stem}.csv"
@@ -95,7 +99,10 @@ def test_public_file(mount, source):
         assert cells.read_csv(twin)[1:] == cells.read_csv(expected)[1:]
     # As nanoseconds, pyarrow's INT96 overflows outside the years 1678 to 2261.
     table = pq.read_table(source, coerce_int96_timestamp_unit="us")
-    cells.assert_csv_holds(twin, table.schema, cells.values(table))
+    columns = cells.values(table)
+    for (column, row), value in MISREAD_BY_PYARROW.get(source.name, {}).items():
+        columns[column][row] = value
+    cells.assert_csv_holds(twin, table.schema, columns)
 
 
 @pytest.mark.parametrize("source", corpus("parquet", "*.encrypted"))

@@ -12,7 +12,9 @@ from harness import write
 ROWS = 600_000
 FLAGS = ("--set", "row_group_size=1MiB")
 LOOKUPS = {
-    "duckdb": lambda path, n: duckdb.connect().sql(f"SELECT key FROM '{path}' WHERE id = {n}").fetchone()[0],
+    "duckdb": lambda path, n: (
+        duckdb.connect().sql(f"SELECT key FROM '{path}' WHERE id = {n}").fetchall()[0][0]
+    ),
     "polars": lambda path, n: pl.scan_parquet(path).filter(id=n).collect()["key"].item(),
     "pyarrow": lambda path, n: pq.read_table(path, filters=[("id", "=", n)])["key"][0].as_py(),
 }

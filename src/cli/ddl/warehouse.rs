@@ -53,10 +53,21 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
     } else {
         format!("{partitioned}STORED AS PARQUET\n")
     };
-    let location = literal(plain_text(&located.outside(location(table, dialect)))?);
-    let mut sql = format!(
-        "CREATE EXTERNAL TABLE {table_name} (\n{columns}\n)\n{storage}LOCATION 'file://{location}';\n"
-    );
+    let url = |path| plain_text(&located.outside(path)).map(|text| format!("'file://{}'", literal(text)));
+    let location = location(table, dialect);
+    // Hive's metastore creates a table only on a folder, but then lets it move to one file.
+    let moves = dialect == Dialect::Hive && location == table.files[0];
+    let created_at = url(location.parent().filter(|_| moves).unwrap_or(location))?;
+    let mut sql =
+        format!("CREATE EXTERNAL TABLE {table_name} (\n{columns}\n)\n{storage}LOCATION {created_at};\n");
+    if moves {
+        sql += &format!("ALTER TABLE {table_name} SET LOCATION {};\n", url(location)?);
+    }
+    if dialect == Dialect::Impala && schema.iter().any(|node| is_partition(&node)) {
+        complain(
+            &"note: a partition key is also a column of the files, and Impala matches columns by position; query with SET PARQUET_FALLBACK_SCHEMA_RESOLUTION=name",
+        );
+    }
     match dialect {
         _ if keys.is_empty() => {}
         Dialect::Impala => sql += &format!("ALTER TABLE {table_name} RECOVER PARTITIONS;\n"),
