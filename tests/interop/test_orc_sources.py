@@ -65,3 +65,20 @@ def test_stripes_nesting_and_nanoseconds(mount, tmp_path, codec, extension):
     source = orc.ORCFile(tmp_path / "t.orc")
     assert source.nstripes > 2
     TWINS[extension](mount(tmp_path) / f"t.{extension}", source.schema, cells.values(source.read()))
+
+
+@pytest.mark.parametrize("extension", TWINS)
+@pytest.mark.parametrize("version", ["0.11", "0.12"])
+@pytest.mark.parametrize("step", [1, 100, 1000, 10**6, 5 * 10**8])
+def test_fractions_of_a_second_around_1970(mount, tmp_path, step, version, extension):
+    rng = random.Random(step)
+    nanos = [step * n for n in range(-600, 600)] + [-step] * 9
+    nanos += [rng.choice([None, step * rng.randrange(-(10**9), 10**9)]) for _ in range(40_000)]
+    nanos += [step * (-1 if n % 100 == 7 else rng.randrange(50)) for n in range(2000)]
+    kind = pa.timestamp("ns")
+    lists = pa.array(
+        [None if at % 7 == 0 else nanos[at : at + at % 3] for at in range(len(nanos))], pa.list_(kind)
+    )
+    table = pa.table({"many": lists, "one": pa.array(nanos, kind)})
+    orc.write_table(table, tmp_path / "t.orc", file_version=version, compression="zlib")
+    TWINS[extension](mount(tmp_path) / f"t.{extension}", table.schema, cells.values(table))

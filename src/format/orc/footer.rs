@@ -1,6 +1,7 @@
 //! Checks an ORC footer before the library reads it. The library follows types by recursion, so
 //! types that nest too deeply, or in a circle, would overflow the stack and end the process.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use bytes::Bytes;
@@ -13,7 +14,7 @@ use crate::error::{Fault, Result};
 use crate::format::input::{Input, misnamed};
 use crate::format::table::check_outline;
 
-const MOST_FOOTER_BYTES: u64 = 256 << 20;
+const MOST_INFLATED_BYTES: u64 = 256 << 20;
 
 /// The field of a footer that only an encrypted file has.
 #[derive(Clone, PartialEq, Message)]
@@ -22,7 +23,8 @@ struct Encryption {
     keys: Option<Vec<u8>>,
 }
 
-pub(super) fn check(input: &Input) -> Result<()> {
+/// Returns the leaf of each timestamp column, by the column's number.
+pub(super) fn check(input: &Input) -> Result<BTreeMap<u32, usize>> {
     let start = input.read(0..32)?;
     if !start.starts_with(b"ORC") {
         return Err(misnamed("ORC", &start));
@@ -38,13 +40,37 @@ pub(super) fn check(input: &Input) -> Result<()> {
     if postscript.compression_block_size() > 1 << 23 {
         return Err(damaged("its compression blocks are too large"));
     }
-    let mut footer = Vec::new();
-    let decompressor = Decompressor::new(stored.into(), compression_of(&postscript)?, Vec::new());
-    decompressor.take(MOST_FOOTER_BYTES).read_to_end(&mut footer).map_err(fault)?;
+    let footer = inflate(stored.into(), compression_of(&postscript)?)?;
     if Encryption::decode(&footer[..]).map_err(fault)?.keys.is_some() {
         return Err(Fault::Encrypted);
     }
-    check_outline(&outline(&proto::Footer::decode(&footer[..]).map_err(fault)?.types)?)
+    let types = proto::Footer::decode(&footer[..]).map_err(fault)?.types;
+    check_outline(&outline(&types)?)?;
+    let is_group = |kind| matches!(kind, Kind::Struct | Kind::List | Kind::Map | Kind::Union);
+    let leaves = (0..).zip(&types).filter(|(_, kind)| !is_group(kind.kind())).enumerate();
+    let timestamps =
+        leaves.filter(|(_, (_, kind))| matches!(kind.kind(), Kind::Timestamp | Kind::TimestampInstant));
+    Ok(timestamps.map(|(leaf, (column, _))| (column, leaf)).collect())
+}
+
+pub(super) fn inflate(stored: Bytes, compression: Option<Compression>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let decompressor = Decompressor::new(stored, compression, Vec::new());
+    decompressor.take(MOST_INFLATED_BYTES + 1).read_to_end(&mut bytes).map_err(fault)?;
+    if bytes.len() as u64 > MOST_INFLATED_BYTES {
+        return Err(damaged("a footer or a stream of timestamps is larger than 256 MiB"));
+    }
+    Ok(bytes)
+}
+
+/// `bytes` as a compressed stream whose chunks are all marked as not compressed.
+pub(super) fn stored_as_is(bytes: &[u8]) -> Vec<u8> {
+    let mut stream = Vec::new();
+    for chunk in bytes.chunks(1 << 16) {
+        stream.extend(&((chunk.len() as u32) << 1 | 1).to_le_bytes()[..3]);
+        stream.extend(chunk);
+    }
+    stream
 }
 
 /// The number of children of each node of the Parquet schema that `types` would become.
@@ -70,8 +96,7 @@ fn compression_of(postscript: &proto::PostScript) -> Result<Option<Compression>>
     }
     let root = proto::Type { kind: Some(Kind::Struct.into()), ..Default::default() };
     let footer = proto::Footer { types: vec![root], ..Default::default() }.encode_to_vec();
-    let stored_as_is = (footer.len() as u32) << 1 | 1;
-    let mut file = [&stored_as_is.to_le_bytes()[..3], &footer].concat();
+    let mut file = stored_as_is(&footer);
     let postscript = proto::PostScript {
         footer_length: Some(file.len() as u64),
         metadata_length: Some(0),

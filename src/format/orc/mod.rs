@@ -1,16 +1,20 @@
 //! Reads an ORC source, a stripe at a time, through `orc-rust`.
 
 mod footer;
+mod integers;
+mod nanos;
 mod schema;
 mod shred;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
+use orc_rust::compression::Compression;
 use orc_rust::reader::ChunkReader;
+use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowReader, ArrowReaderBuilder};
 use parking_lot::Mutex;
 
@@ -33,8 +37,10 @@ fn fault(error: impl std::error::Error + 'static) -> Fault {
 
 pub(crate) struct OrcSource {
     input: Input,
-    /// The offset and the rows of each stripe.
-    stripes: Vec<(u64, u64)>,
+    stripes: Vec<StripeMetadata>,
+    compression: Option<Compression>,
+    /// The leaf of each timestamp column.
+    timestamps: BTreeMap<u32, usize>,
     arrow: SchemaRef,
     schema: Arc<[Node]>,
     /// The leaves whose timestamps were found to have digits below a microsecond.
@@ -44,12 +50,14 @@ pub(crate) struct OrcSource {
 impl OrcSource {
     /// Timestamps come as `target` has them, or else as INT96, which holds every one whole.
     pub fn open(input: Input, target: Option<&[Node]>) -> Result<Self> {
-        footer::check(&input)?;
+        let timestamps = footer::check(&input)?;
         let builder = ArrowReaderBuilder::try_new(Watched::new(&input)).map_err(fault)?;
-        let stripes = builder.file_metadata().stripe_metadatas().iter();
+        let metadata = builder.file_metadata();
         let (natural, arrow) = schema::convert(&builder.schema());
         Ok(Self {
-            stripes: stripes.map(|stripe| (stripe.offset(), stripe.number_of_rows())).collect(),
+            stripes: metadata.stripe_metadatas().to_vec(),
+            compression: metadata.compression(),
+            timestamps,
             input,
             arrow,
             schema: target.map_or(natural.into(), Into::into),
@@ -76,14 +84,19 @@ impl TableSource for OrcSource {
     }
 
     fn groups(&self) -> Vec<Group> {
-        let rows = self.stripes.iter().map(|&(_, rows)| if self.schema.is_empty() { 0 } else { rows });
+        let rows = self
+            .stripes
+            .iter()
+            .map(|stripe| if self.schema.is_empty() { 0 } else { stripe.number_of_rows() });
         rows.map(|rows| Group { rows, piece_rows: rows }).collect()
     }
 
     fn decoder(&self, group: usize, _: Reach) -> Result<Box<dyn Decoder>> {
-        let watched = Watched::new(&self.input);
+        let mut watched = Watched::new(&self.input);
         let seen = watched.seen.clone();
-        let offset = self.stripes[group].0 as usize;
+        let offset = self.stripes[group].offset() as usize;
+        let withheld =
+            nanos::withhold_negative(&mut watched, &self.stripes[group], self.compression, &self.timestamps)?;
         let builder = ArrowReaderBuilder::try_new(watched).map_err(fault)?;
         let builder = builder.with_schema(self.arrow.clone()).with_batch_size(BATCH_ROWS);
         Ok(Box::new(StripeDecoder {
@@ -91,6 +104,7 @@ impl TableSource for OrcSource {
             rest: RecordBatch::new_empty(self.arrow.clone()),
             schema: self.schema.clone(),
             finer: self.finer.clone(),
+            withheld,
             seen,
         }))
     }
@@ -114,6 +128,7 @@ struct StripeDecoder {
     rest: RecordBatch,
     schema: Arc<[Node]>,
     finer: Arc<Mutex<BTreeSet<usize>>>,
+    withheld: nanos::Withheld,
     seen: Arc<Mutex<Seen>>,
 }
 
@@ -133,7 +148,12 @@ impl StripeDecoder {
 impl Decoder for StripeDecoder {
     fn skip(&mut self, mut rows: u64) -> Result<()> {
         while rows > 0 {
-            rows -= self.take(rows.min(BATCH_ROWS as u64) as usize)?.num_rows() as u64;
+            let most = rows.min(BATCH_ROWS as u64) as usize;
+            // Only reading tells how many withheld values the rows use up.
+            rows -= match self.withheld.is_empty() {
+                true => self.take(most)?.num_rows(),
+                false => self.read(most, &mut Batch::new())?,
+            } as u64;
         }
         Ok(())
     }
@@ -141,7 +161,7 @@ impl Decoder for StripeDecoder {
     fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {
         let rows = self.take(most)?;
         batch.iter_mut().for_each(LeafBatch::clear);
-        let finer = shred::shred(&self.schema, &rows, batch)?;
+        let finer = shred::shred(&self.schema, &rows, &mut self.withheld, batch)?;
         self.finer.lock().extend(finer);
         Ok(rows.num_rows())
     }
@@ -152,7 +172,9 @@ impl Decoder for StripeDecoder {
     }
 
     fn weight(&self) -> usize {
-        self.seen.lock().bytes + self.rest.get_array_memory_size()
+        // A withheld value takes four bytes, and eight in its stand-in.
+        let withheld: usize = self.withheld.values().map(|nanos| 12 * nanos.capacity()).sum();
+        self.seen.lock().bytes + self.rest.get_array_memory_size() + withheld
     }
 }
 
@@ -166,11 +188,13 @@ struct Seen {
 struct Watched {
     input: Input,
     seen: Arc<Mutex<Seen>>,
+    /// What the library gets in place of the streams at these offsets and lengths.
+    stand_ins: BTreeMap<(u64, u64), Bytes>,
 }
 
 impl Watched {
     fn new(input: &Input) -> Self {
-        Self { input: input.clone(), seen: Arc::default() }
+        Self { input: input.clone(), seen: Arc::default(), stand_ins: BTreeMap::new() }
     }
 }
 
@@ -186,6 +210,9 @@ impl ChunkReader for Watched {
     }
 
     fn get_bytes(&self, offset: u64, length: u64) -> std::io::Result<Bytes> {
+        if let Some(stand_in) = self.stand_ins.get(&(offset, length)) {
+            return Ok(stand_in.clone());
+        }
         let range = offset..offset.saturating_add(length);
         if range.end > self.input.len() {
             return Err(std::io::Error::other(damaged("a stream runs past the end of the file")));

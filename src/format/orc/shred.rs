@@ -5,6 +5,7 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 
+use super::nanos::Withheld;
 use crate::error::{Fault, Result};
 use crate::format::column::{
     Depth, GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Values,
@@ -22,15 +23,21 @@ struct Slot {
 
 struct Shredder<'a> {
     batch: &'a mut Batch,
+    withheld: &'a mut Withheld,
     next_leaf: usize,
     finer: Vec<usize>,
     column: &'a str,
 }
 
 /// Fills the empty `batch`. Returns the leaves whose timestamps lost digits below their unit.
-pub(super) fn shred(schema: &[Node], rows: &RecordBatch, batch: &mut Batch) -> Result<Vec<usize>> {
+pub(super) fn shred(
+    schema: &[Node],
+    rows: &RecordBatch,
+    withheld: &mut Withheld,
+    batch: &mut Batch,
+) -> Result<Vec<usize>> {
     let slots: Vec<Slot> = (0..rows.num_rows()).map(|at| Slot { at: Some(at), def: 0, rep: 0 }).collect();
-    let mut shredder = Shredder { batch, next_leaf: 0, finer: Vec::new(), column: "" };
+    let mut shredder = Shredder { batch, withheld, next_leaf: 0, finer: Vec::new(), column: "" };
     for (node, array) in schema.iter().zip(rows.columns()) {
         shredder.column = &node.name;
         shredder.node(node, array, &slots, Depth::default())?;
@@ -122,7 +129,16 @@ impl Shredder<'_> {
             column.rep.extend(slots.iter().map(|slot| slot.rep));
         }
         let present = slots.iter().filter_map(|slot| slot.at);
-        match push_values(kind, array, present, &mut column.values) {
+        let pushed = match self.withheld.get_mut(&leaf) {
+            None => push_values(kind, array, present, &mut column.values),
+            Some(nanos) => {
+                let values = array.as_primitive::<Decimal128Type>().values();
+                // The library read as many values from the stand-in, so these cannot run out.
+                let whole = present.map(|at| values[at] + i128::from(nanos.pop_front().unwrap_or(0)));
+                push_wide(kind, whole, &mut column.values)
+            }
+        };
+        match pushed {
             Ok(Precision::Whole) => {}
             Ok(Precision::Cut) => self.finer.push(leaf),
             Err(problem) => return Err(self.fault(problem)),

@@ -36,7 +36,7 @@ enum Form {
     Map {
         depth: Depth,
         key: Box<Part>,
-        value: Option<Box<Part>>,
+        value: Box<Part>,
     },
 }
 
@@ -95,10 +95,12 @@ impl Compiler {
             NodeKind::Leaf(_) => &[],
         };
         match (kind, fields) {
-            (GroupKind::Map, [key, value @ ..]) if value.len() <= 1 => Form::Map {
+            // A map without values is a set.
+            (GroupKind::Map, [key]) => Form::Array { depth, item: self.field(key, depth).into() },
+            (GroupKind::Map, [key, value]) => Form::Map {
                 depth,
                 key: self.field(key, depth).into(),
-                value: value.first().map(|value| self.field(value, depth).into()),
+                value: self.field(value, depth).into(),
             },
             (_, [item]) if outer.wraps_items_in(repeated) => {
                 Form::Array { depth, item: self.field(item, depth).into() }
@@ -232,11 +234,7 @@ impl Part {
                 self.put_items(*depth, *b"{}", cursors, out, |cursors, out| {
                     key.put(cursors, out, true)?;
                     out.push(b':');
-                    match value {
-                        Some(value) => return value.put(cursors, out, false),
-                        None => out.extend_from_slice(b"null"),
-                    }
-                    Ok(())
+                    value.put(cursors, out, false)
                 })?
             }
         }
