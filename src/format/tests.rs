@@ -234,5 +234,8 @@ fn the_converter_version_rises_when_a_twins_bytes_change() {
     let (csv, _) =
         twin(&conversion(include_bytes!("../../examples/data/stations.parquet"), Kind::Parquet, &[]))
             .unwrap();
-    assert_eq!((CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()), (1, "DIGEST"));
+    assert_eq!(
+        (CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()),
+        (1, "c3f5dba2dffd70c701aa0ea0322cc4fb")
+    );
 }

@@ -57,6 +57,8 @@ fn dialects_give_the_same_table() {
         ("part,n\n# checked, \"twice\n\"nut, wing\",1\nbolt,2\n", &["comment=#"], CLEAN, ""),
         ("part n\n\"nut, wing\" 1\nbolt 2\n", &["delimiter= "], CLEAN, ""),
         ("a\nb\npart,n\n\"nut, wing\",1\nbolt,2\nTotal,3\n\n", &["skip_rows=2", "skip_footer=1"], CLEAN, ""),
+        ("```csv\npart,n\n\"nut, wing\",1\nbolt,2\n```\n", &[], CLEAN, "```"),
+        ("n, part\n1,\"nut, wing\"\n2, bolt\n", &[], "n,part\n1,\"nut, wing\"\n2,bolt\n", ""),
         ("name,tags\nx,a|b\ny,c|d\n", &[], "name,tags\nx,a|b\ny,c|d\n", ""),
         ("name\nSmith, Jo\nDoe, Al\nRoe, Ed\n", &[], "name\n\"Smith, Jo\"\n\"Doe, Al\"\n\"Roe, Ed\"\n", ""),
         ("price\n3,75\n4,5\n1,25\n", &[], "price\n3.75\n4.5\n1.25\n", ""),
@@ -110,6 +112,9 @@ fn numbers_are_read_only_as_the_file_proves() {
     check(&[
         ("a;b\n1.234;2,5\n12.000;3\n", &[], "a,b\n1234,2.5\n12000,3.0\n", ""),
         ("a;b\n1.234;x\n", &[], "a,b\n1.234,x\n", "decimal"),
+        ("a;b\n75;x\n1.265;y\n", &[], "a,b\n75,x\n1.265,y\n", "stays text"),
+        ("a,b\n75,x\n1.265,y\n", &[], "a,b\n75.0,x\n1.265,y\n", ""),
+        ("a,b\n\u{2212}3,x\n", &[], "a,b\n-3,x\n", ""),
         ("a;b\n1.234;x\n", &["decimal=,"], "a,b\n1234,x\n", ""),
         ("a;b\n1 234,5;1\u{202f}000\n", &[], "a,b\n1234.5,1000\n", ""),
         ("a,b\n\"1,234\",0.5\n", &[], "a,b\n1234,0.5\n", ""),

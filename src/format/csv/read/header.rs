@@ -31,6 +31,7 @@ pub(super) struct Row {
     pub used: usize,
     pub has_stray: bool,
     pub is_tight: bool,
+    pub is_spaced: bool,
     follows_blank: bool,
 }
 
@@ -76,6 +77,7 @@ impl Sample {
                     used: last + 1,
                     has_stray: record.stray.is_some(),
                     is_tight: record.is_tight,
+                    is_spaced: record.is_spaced,
                     follows_blank,
                 });
             } else {
@@ -191,7 +193,8 @@ impl Sample {
             return Some(first_full);
         }
         // With text alone, only the form of the lines can tell.
-        let is_prose = table.iter().all(|row| !row.is_tight) && self.dialect.delimiter == Some(b',');
+        let is_prose =
+            table.iter().all(|row| row.is_spaced && !row.is_tight) && self.dialect.delimiter == Some(b',');
         let is_title = |row: &Row| {
             let is_padded = row.fields == width;
             is_sparse(row)

@@ -66,7 +66,10 @@ pub(crate) fn survey(conversion: &Conversion, measure: &Measure) -> Result<Surve
     let columns = columns.map(|(field, (name, evidence))| {
         (name, pass.reader.pin(field), Evidence { witnesses: Vec::new(), ..evidence.clone() })
     });
-    Ok(Survey { columns: columns.collect(), proofs: Proofs::of(&pass.findings.evidence) })
+    Ok(Survey {
+        columns: columns.collect(),
+        proofs: Proofs::of(&pass.findings.evidence, pass.shape.dialect.delimiter),
+    })
 }
 
 /// A chunk that was read, and its row group if it was encoded.

@@ -99,7 +99,7 @@ pub(super) struct Decision {
 impl Decision {
     pub fn new(reader: &Reader, shape: &Shape, findings: &Findings, folder: Option<&Folder>) -> Self {
         let settings = &*reader.settings;
-        let proofs = Proofs::of(&findings.evidence);
+        let proofs = Proofs::of(&findings.evidence, shape.dialect.delimiter);
         let siblings = folder.map_or(&[][..], |folder| &folder.columns);
         let shared_proofs = folder.map_or(proofs, |folder| proofs.and(folder.proofs));
         let place_of: HashMap<String, usize> =

@@ -16,6 +16,8 @@ use crate::format::input::{Input, misnamed, recognise};
 use crate::settings::Settings;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
+/// Stands above and below a table that was copied out of Markdown.
+const FENCE: &[u8] = b"```";
 const FIRST_SAMPLE: u64 = 64 << 10;
 
 pub(super) struct Shape {
@@ -41,7 +43,21 @@ impl Shape {
             let text = input.read(0..len.min(end))?;
             let is_last = len >= end;
             if let Some(mut shape) = Self::from_sample(input, &text, is_last, settings)? {
-                shape.data.end = data_end(input, shape.data.start..end, shape.dialect, settings.skip_footer)?;
+                let data = shape.data.start..end;
+                let is_fenced = text.strip_prefix(BOM).unwrap_or(&text).starts_with(FENCE)
+                    && input
+                        .read(end.saturating_sub(64).max(data.start)..end)?
+                        .trim_ascii_end()
+                        .ends_with(FENCE);
+                shape
+                    .notes
+                    .extend(is_fenced.then(|| "skipped the lines of ``` above and below the table".into()));
+                shape.data.end = data_end(
+                    input,
+                    data,
+                    shape.dialect,
+                    settings.skip_footer.saturating_add(is_fenced.into()),
+                )?;
                 return Ok(shape);
             }
             len = (len * 8).min(MAX_RECORD as u64 + FIRST_SAMPLE);
@@ -52,11 +68,15 @@ impl Shape {
     fn from_sample(input: &Input, text: &[u8], is_last: bool, settings: &Settings) -> Result<Option<Self>> {
         let mut start = if text.starts_with(BOM) { BOM.len() } else { 0 };
         check_is_text(&text[start..])?;
+        let is_fenced = text[start..].starts_with(FENCE) && settings.skip_rows.is_none();
+        if is_fenced {
+            start = next_line(text, start).unwrap_or(text.len());
+        }
         let declared = separator_line(text, start).map(|(delimiter, next)| {
             start = next;
             Settings { delimiter: settings.delimiter.or(Some(Some(delimiter))), ..settings.clone() }
         });
-        let top_of_file = start;
+        let top_of_file = if is_fenced { 0 } else { start };
         for _ in 0..settings.skip_rows.unwrap_or(0).min(text.len() as u64) {
             start = next_line(text, start).unwrap_or(text.len());
         }

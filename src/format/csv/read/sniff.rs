@@ -53,7 +53,8 @@ impl Sniffer<'_> {
             return tight;
         }
         let spaced = self.best_with(Some(delimiter), true);
-        let is_always_spaced = spaced.table().iter().all(|row| !row.is_tight);
+        let is_always_spaced = spaced.table().iter().all(|row| !row.is_tight)
+            && spaced.table().iter().take(2).any(|row| row.is_spaced);
         if spaced.fit() > tight.fit() || (spaced.fit() == tight.fit() && is_always_spaced) {
             spaced
         } else {
@@ -130,8 +131,11 @@ impl Candidate {
 
     fn has_regular_rows(&self) -> bool {
         let (width, _) = self.sample.usual_width();
-        let regular =
-            self.table().iter().filter(|row| width > 1 && row.fields == width && row.is_tight).count();
+        let regular = self
+            .table()
+            .iter()
+            .filter(|row| width > 1 && row.fields == width && (row.is_tight || !row.is_spaced))
+            .count();
         regular > 1 && 10 * regular >= 9 * (self.table().len() - 1)
     }
 

@@ -60,8 +60,9 @@ pub(in super::super) struct Record {
     pub fields: usize,
     /// Where a quote stood that the rules of quoting do not allow. It was kept as text.
     pub stray: Option<usize>,
-    /// A field after a delimiter did not start with a space.
+    /// Some delimiter has bare text right after it, and some has a space.
     pub is_tight: bool,
+    pub is_spaced: bool,
 }
 
 /// Why there is no record.
@@ -111,8 +112,10 @@ pub(in super::super) fn record(
             Some(_) => at += 1,
         }
         match text.get(at) {
-            Some(b' ') => at += usize::from(dialect.spaced),
-            Some(&byte) if !ends_field(byte, dialect) => record.is_tight = true,
+            Some(b' ') => (at, record.is_spaced) = (at + usize::from(dialect.spaced), true),
+            Some(&byte) if !ends_field(byte, dialect) && Some(byte) != dialect.quote => {
+                record.is_tight = true
+            }
             _ => {}
         }
     }

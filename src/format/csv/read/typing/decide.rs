@@ -53,15 +53,18 @@ pub(in super::super) struct Proofs(Marks);
 const POINT_PROOF: Marks = styled(style::PROOF, NumberStyle::Point);
 const COMMA_PROOF: Marks = styled(style::PROOF, NumberStyle::Comma);
 
+/// Semicolons are the delimiter of the places that write decimal commas.
+const SEMICOLONS: Marks = 1 << 31;
+
 impl Proofs {
     /// A stray cell in a column of text proves nothing.
-    pub fn of(columns: &[Evidence]) -> Self {
+    pub fn of(columns: &[Evidence], delimiter: Option<u8>) -> Self {
         let proofs = columns.iter().map(|column| {
             let of_class = |class, marks| if column.is_mostly(class) { column.marks & marks } else { 0 };
             of_class(Class::Number, POINT_PROOF | COMMA_PROOF | marks::SPACED_PROOF)
                 | of_class(Class::Temporal, marks::DAY_FIRST | marks::MONTH_FIRST)
         });
-        Self(proofs.fold(0, |all, one| all | one))
+        Self(proofs.fold(if delimiter == Some(b';') { SEMICOLONS } else { 0 }, |all, one| all | one))
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -113,9 +116,12 @@ fn number_style(evidence: &Evidence, proofs: Proofs, set: Option<NumberStyle>) -
             Ok(set)
         };
     }
+    // Among semicolons, `75` and `1.265` in one column are as likely to be 75 and 1265.
+    let may_be_groups =
+        proofs.0 & COMMA_PROOF != 0 || (proofs.0 & SEMICOLONS != 0 && evidence.has(marks::WHOLE));
     let is_usable = |number_style, proof: Marks, rival: Marks| {
         let is_open = evidence.has(styled(style::UNPROVEN, number_style))
-            || (number_style == Point && evidence.has(marks::POINT_OR_GROUP) && proofs.0 & rival != 0)
+            || (number_style == Point && evidence.has(marks::POINT_OR_GROUP) && may_be_groups)
             || number_style == Comma;
         !evidence.has(unread(number_style)) && (!is_open || evidence.has(proof) || proofs.only(proof, rival))
     };

@@ -59,5 +59,8 @@ pub const BELOW_MICROS: Marks = 1 << 27;
 /// `""`, `NA` and the like: null in a typed column and a value in a text one.
 pub const NULL_WORD: Marks = 1 << 28;
 
+/// Digits alone, with no decimal mark and no groups.
+pub const WHOLE: Marks = 1 << 29;
+
 pub const NOT_NUMBER: Marks = in_both_styles(style::UNREAD);
 pub const TEXT: Marks = NOT_BOOL | NOT_TEMPORAL | NOT_NUMBER;

@@ -20,8 +20,11 @@ const CURRENCY_SIGNS: &[&str] = &["$", "€", "£", "¥", "₹", "₩", "₽", "
 const FIXED_SPACES: [&str; 3] = ["\u{a0}", "\u{202f}", "\u{2009}"];
 
 fn take_sign(text: &mut &[u8]) -> Option<u8> {
-    let sign = text.first().copied().filter(|byte| matches!(byte, b'+' | b'-'))?;
-    *text = &text[1..];
+    let (sign, rest) = match **text {
+        [sign @ (b'+' | b'-'), ref rest @ ..] => (sign, rest),
+        _ => (b'-', text.strip_prefix("\u{2212}".as_bytes())?),
+    };
+    *text = rest;
     Some(sign)
 }
 
@@ -158,6 +161,7 @@ impl<'a> Number<'a> {
         number.marks |=
             when(grouping == Grouping::Spaces, if has_point { marks::SPACED_PROOF } else { marks::SPACED })
                 | when(is_padded, marks::PADDED)
+                | when(!is_real && grouping == Grouping::None, marks::WHOLE)
                 | when(is_real, own(style::REAL))
                 | when(has_point || exponent_sign.is_some(), marks::SURELY_REAL)
                 | when(has_exponent && !has_point && exponent_sign.is_none(), marks::BARE_EXPONENT)

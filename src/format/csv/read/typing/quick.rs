@@ -106,7 +106,7 @@ pub(in super::super) fn integer(text: &[u8], cell: Range<usize>, known: Marks) -
         }
     };
     let word = if negative { digits.wrapping_neg() } else { digits };
-    Some(Quick { word, marks: NUMBER, whole: len as u32 - u32::from(digits == 0), places: 0 })
+    Some(Quick { word, marks: NUMBER | marks::WHOLE, whole: len as u32 - u32::from(digits == 0), places: 0 })
 }
 
 /// Digits with a decimal point among them, or none.
@@ -152,7 +152,7 @@ pub(in super::super) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Opt
         REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
         REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
     );
-    let marks = select_unpredictable(places > 0, fraction, NUMBER);
+    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE);
     Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
 }
 

@@ -36,10 +36,24 @@ fn near_miss(rng: &mut StdRng) -> Vec<u8> {
         5 => date,
         6 => format!("{date}T{time}.{}Z", digits(rng, 7)),
         7 => format!("{date} {time}{}", ["", "+00:00"].choose(rng).unwrap()),
-        _ => ["true", "FALSE", "NA", "n/a", " nan", "inf", "May 1 2020", "US$5", "R$5", "null", "a", " "]
-            .choose(rng)
-            .unwrap()
-            .to_string(),
+        _ => [
+            "true",
+            "FALSE",
+            "NA",
+            "n/a",
+            " nan",
+            "inf",
+            "May 1 2020",
+            "US$5",
+            "R$5",
+            "\u{2212}5",
+            "null",
+            "a",
+            " ",
+        ]
+        .choose(rng)
+        .unwrap()
+        .to_string(),
     };
     let mut text = text.into_bytes();
     if rng.random_ratio(1, 4) {
