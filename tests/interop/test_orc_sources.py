@@ -73,7 +73,7 @@ def test_stripes_nesting_and_nanoseconds(mount, tmp_path, codec, extension):
 def test_fractions_of_a_second_around_1970(mount, tmp_path, step, version, extension):
     rng = random.Random(step)
     nanos = [step * n for n in range(-600, 600)] + [-step] * 9
-    nanos += [rng.choice([None, step * rng.randrange(-(10**9), 10**9)]) for _ in range(40_000)]
+    nanos += [1] * 9 + [rng.choice([None, step * rng.randrange(-(10**9), 10**9)]) for _ in range(40_000)]
     nanos += [step * (-1 if n % 100 == 7 else rng.randrange(50)) for n in range(2000)]
     kind = pa.timestamp("ns")
     lists = pa.array(
