@@ -8,6 +8,7 @@ import duckdb
 import polars as pl
 import pyarrow.csv as pc
 import pyarrow.parquet as pq
+
 from harness import cat, seconds
 
 
