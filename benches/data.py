@@ -83,7 +83,12 @@ class Data:
 
     def linked(self, name: str, files: dict[str, Path]) -> Path:
         """A folder with these files under these names."""
-        return self._made(name, lambda folder: [(folder / to).hardlink_to(of) for to, of in files.items()])
+
+        def make(folder: Path) -> None:
+            for link, target in files.items():
+                (folder / link).hardlink_to(target)
+
+        return self._made(name, make)
 
     def one_row_group(self, writer: str) -> Path:
         source = self.parquet("lineitem")

@@ -5,13 +5,13 @@ use std::io::Write;
 use crate::format::calendar::date_of;
 use crate::format::column::{JULIAN_DAY_OF_1970, Unit};
 
-const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
-const HUNDRED_MILLION: u64 = 100_000_000;
+pub(super) const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+pub(super) const HUNDRED_MILLION: u64 = 100_000_000;
 
 /// The eight digits of `value` as the numbers 0 to 9, with the first in the lowest byte. Each step
 /// halves every group of digits at once, and divides by multiplying.
 #[inline(always)]
-fn spread(value: u64) -> u64 {
+pub(super) fn spread(value: u64) -> u64 {
     let fours = (value / 10_000) | ((value % 10_000) << 32);
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let twos = hundreds | ((fours - hundreds * 100) << 16);

@@ -5,6 +5,8 @@
 
 mod cells;
 mod digits;
+mod doubles;
+mod integers;
 mod json;
 mod scalar;
 

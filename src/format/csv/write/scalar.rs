@@ -2,7 +2,7 @@
 
 use super::cells::{Cells, Quoting};
 use super::digits::*;
-use super::{Problem, Style};
+use super::{Problem, Style, doubles, integers};
 use crate::format::column::{LeafType, Logical, Physical, Strings, Unit, Values};
 use crate::settings::Binary;
 
@@ -150,6 +150,8 @@ impl Scalar {
         cells.start(&style.null);
         match self {
             Self::Text => style.quoting.put_all(&values.strings, cells),
+            Self::Signed if integers::are_short(&values.words) => integers::put_short(&values.words, cells),
+            Self::Double => doubles::put_all(&values.words, cells),
             Self::Hex => cells.extend(values.strings.iter(), |out, bytes| match bytes {
                 [] => out.extend_from_slice(b"\"\""),
                 _ => put_hex(out, bytes),
@@ -168,7 +170,9 @@ impl Scalar {
             points + signed.clone().map(|value| u64::from(length(value))).sum::<u64>()
         };
         Ok(match self {
+            Self::Signed if integers::are_short(&values.words) => Some(integers::short_length(&values.words)),
             Self::Signed => Some(scaled(0)),
+            Self::Double => Some(doubles::total_length(&values.words)),
             Self::Decimal { scale, is_word: true, .. } => Some(scaled(scale)),
             Self::Date if signed.clone().all(|days| FOUR_DIGIT_YEARS.contains(&days)) => {
                 Some(10 * values.len() as u64)
