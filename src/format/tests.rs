@@ -182,7 +182,7 @@ fn pages_and_dictionaries_of_every_size_read_back() {
         format!(
             "{n},{},{},w{},{}\n",
             n % 700,
-            if n % 3 == 0 { "" } else { "0.5" },
+            if n.is_multiple_of(3) { "" } else { "0.5" },
             n % 9000,
             "long text ".repeat((n % 9) as usize) + &n.to_string() + "x"
         )
@@ -223,6 +223,11 @@ fn a_preview_reads_only_the_start_of_a_huge_page() {
 }
 
 /// The cache is keyed by the converter's version, and not by the bytes that it makes.
+#[test]
+fn what_the_fuzzer_found_stays_mended() {
+    check_any_text(b"disi,n\ncr\xc3\xa8meartem;price\nbolt;3!e,75\nnu\xda;1.212,!40\xe2\x82\xac,0@\0\x01\0\0\0\0\0\0\0\0\0\0country,20\"1\",\"mp\\\"\n\"2\",\"D:\\,33,32ountry,20\"1\",\"mp\\\"\n\"2\",\"D:\\,\0\0\0\0\0\0\0\"\n\"2\"3\0\0\n");
+}
+
 #[test]
 fn the_converter_version_rises_when_a_twins_bytes_change() {
     let text = (0..30_000).map(|n| {

@@ -1,8 +1,9 @@
 //! The values that settings take, and how each is read from TOML. An error says what was wanted.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
-use chrono::format::StrftimeItems;
+use chrono::DateTime;
+use chrono::format::{Fixed, Item, Numeric, Parsed, StrftimeItems};
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
@@ -195,12 +196,37 @@ pub(super) fn null_text(value: &Value) -> Result<String, String> {
 }
 
 pub(super) fn date_formats(value: &Value) -> Result<Vec<String>, String> {
-    let formats = texts(value)?;
-    let is_pattern = |format: &String| format.contains('%') && StrftimeItems::new(format).parse().is_ok();
-    if !formats.iter().all(is_pattern) {
-        return Err("expected a strftime pattern, such as \"%d/%m/%y\"".into());
-    }
+    // Python's `.%f` is a fraction, but the library's `%f` is a count of nanoseconds.
+    let formats: Vec<String> = texts(value)?.iter().map(|format| format.replace(".%f", "%.f")).collect();
+    formats.iter().try_for_each(|format| check_date_format(format))?;
     Ok(formats)
+}
+
+fn check_date_format(format: &str) -> Result<(), &'static str> {
+    let items = StrftimeItems::new(format)
+        .parse()
+        .map_err(|_| "expected a strftime pattern, such as \"%d/%m/%y\"")?;
+    let mut parsed = Parsed::new();
+    for item in &items {
+        match item {
+            Item::Numeric(Numeric::Nanosecond, _) => {
+                return Err("write a fraction of a second as %.f, or as %3f or %6f after another mark");
+            }
+            Item::Fixed(Fixed::TimezoneName) => {
+                return Err("%Z would drop the time zone; use %z for an offset");
+            }
+            _ => {}
+        }
+    }
+    let mut sample = String::new();
+    // `%#z` can be read and not written, so a pattern with it goes unchecked.
+    if write!(sample, "{}", DateTime::UNIX_EPOCH.format_with_items(items.iter())).is_ok() {
+        let is_whole = chrono::format::parse(&mut parsed, &sample, items.iter()).is_ok()
+            && parsed.to_naive_date().is_ok()
+            && (parsed.hour_mod_12().or(parsed.minute()).is_none() || parsed.to_naive_time().is_ok());
+        is_whole.then_some(()).ok_or("expected a strftime pattern with a year, a month and a day, and with both hours and minutes or neither; %I needs %p")?;
+    }
+    Ok(())
 }
 
 pub(super) fn column_types(value: &Value) -> Result<Vec<(String, ColumnType)>, String> {

@@ -2,6 +2,8 @@
 
 import errno
 
+import duckdb
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -115,3 +117,16 @@ def test_an_encrypted_file_is_refused_by_that_name(mount, tmp_path, source):
     explained = attempt(TWINFS, "explain", twin)
     assert explained.returncode == 1
     assert "is encrypted" in explained.stdout + explained.stderr
+
+
+def test_duckdbs_steps_of_more_than_32_bits(mount, tmp_path):
+    values = [2**31 - 1, -(2**31), 7, 2**31 - 2]
+    rows = ",".join(f"({value})" for value in values)
+    query = f"SELECT v::INTEGER AS v FROM (VALUES {rows}) t(v)"
+    duckdb.sql(f"COPY ({query}) TO '{tmp_path}/t.parquet' (PARQUET_VERSION v2)")
+    assert (mount(tmp_path) / "t.csv").read_text().split() == ["v", *map(str, values)]
+
+
+def test_a_type_that_only_polars_knows_spoils_no_other_column(mount, tmp_path):
+    pl.DataFrame({"n": [5], "wide": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "t.parquet")
+    assert (mount(tmp_path) / "t.csv").read_text() == f"n,wide\n5,{'00' * 15}01\n"

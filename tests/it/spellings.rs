@@ -61,7 +61,9 @@ fn dialects_give_the_same_table() {
         ("n, part\n1,\"nut, wing\"\n2, bolt\n", &[], "n,part\n1,\"nut, wing\"\n2,bolt\n", ""),
         ("name,tags\nx,a|b\ny,c|d\n", &[], "name,tags\nx,a|b\ny,c|d\n", ""),
         ("name\nSmith, Jo\nDoe, Al\nRoe, Ed\n", &[], "name\n\"Smith, Jo\"\n\"Doe, Al\"\n\"Roe, Ed\"\n", ""),
-        ("price\n3,75\n4,5\n1,25\n", &[], "price\n3.75\n4.5\n1.25\n", ""),
+        ("price\n3,75\n4,5\n1,25\n", &[], "price\n3.75\n4.5\n1.25\n", "as a fraction"),
+        ("id,Size (w|h)\n1,20|30\n2,40|50\n", &[], "id,Size (w|h)\n1,20|30\n2,40|50\n", "delimiter = \"|\""),
+        ("part,n\n\"nut, wing\",1\nbolt,2\nTotal,3\n# end\n", &["comment=#", "skip_footer=1"], CLEAN, ""),
         ("word,n\n'tis,1\n'quoted',2\nplain,3\n", &[], "word,n\n'tis,1\n'quoted',2\nplain,3\n", ""),
     ]);
 }
@@ -99,6 +101,37 @@ fn titles_are_skipped_and_headers_are_not() {
 }
 
 #[test]
+fn notes_beside_a_table_do_not_make_titles_of_its_rows() {
+    let tables = [
+        ("name,age", "Al,3,,\nBo,4,,\nDi,4,Total,mean\nEd,5,10,20\nFa,6,,\n"),
+        ("day,amount", "2024-01-01,5,Summary,Value\n2024-01-02,6,Total,11\n2024-01-03,7,,\n"),
+        ("name,city", "Al,NY,,\nBo,LA,call,back\nCy,SF,,\n"),
+    ];
+    for (names, rows) in tables {
+        let (values, notes) = read(&format!("Sheet,,,\n{names},,\n{rows}"), &[]).unwrap();
+        assert_eq!(values, format!("{names},column_3,column_4\n{rows}"));
+        assert!(notes.contains("skipped 1 title line"), "{notes}");
+    }
+}
+
+#[test]
+fn thousands_of_remarks_may_stand_above_the_header() {
+    for remark in ["# meta\n", "# a remark that is long, and has commas, too\n"] {
+        check(&[(&(remark.repeat(4000) + "a,b\n1,2\n3,4\n"), &[], "a,b\n1,2\n3,4\n", "4000 title lines")]);
+    }
+}
+
+#[test]
+fn a_date_format_that_would_misread_or_never_match_is_refused() {
+    for (pattern, words) in
+        [("%F %R %Z", "time zone"), ("%F %T,%f", "%.f"), ("%Y-%m", "a day"), ("%F %I:%M", "%p")]
+    {
+        let message = read("a,n\n1,2\n", &[&format!("date_format={pattern}")]).unwrap_err().to_string();
+        assert!(message.contains(words), "{message}");
+    }
+}
+
+#[test]
 fn ragged_and_empty_rows_follow_their_settings() {
     check(&[
         ("a,b\n1,2\n3,4,5,6\n", &["bad_rows=keep"], "a,b,column_3,column_4\n1,2,,\n3,4,5,6\n", "line 3"),
@@ -117,7 +150,12 @@ fn numbers_are_read_only_as_the_file_proves() {
         ("a,b\n\u{2212}3,x\n", &[], "a,b\n-3,x\n", ""),
         ("a;b\n1.234;x\n", &["decimal=,"], "a,b\n1234,x\n", ""),
         ("a;b\n1 234,5;1\u{202f}000\n", &[], "a,b\n1234.5,1000\n", ""),
-        ("a,b\n\"1,234\",0.5\n", &[], "a,b\n1234,0.5\n", ""),
+        ("a,b\n\"1,234\",0.5\n", &[], "a,b\n1234,0.5\n", "another column"),
+        ("a\tb\n1.250\t1,2\n", &[], "a,b\n1250,1.2\n", "another column"),
+        ("a,b\nx,\"1,2\"\ny,\"3,10\"\n", &[], "a,b\nx,1.2\ny,3.1\n", "as a fraction"),
+        ("version;kg\n2.1;1,250\n", &[], "version,kg\n2.1,\"1,250\"\n", "stays text"),
+        ("host;p\n192.168.100.200;1,5\n", &[], "host,p\n192.168.100.200,1.5\n", "stays text"),
+        ("n;p\n192.168.300.200;1,5\n", &[], "n,p\n192168300200,1.5\n", ""),
         ("a,b\n\"1,234,567\",x\n", &[], "a,b\n1234567,x\n", ""),
         ("host,n\n192.168.100.200,1\n", &[], "host,n\n192.168.100.200,1\n", "host"),
         ("phone,n\n555 123 456,1\n", &[], "phone,n\n555 123 456,1\n", "phone"),
@@ -166,6 +204,28 @@ fn dates_are_read_only_as_the_file_proves() {
         ),
         ("a,n\n2024-01-31 00:30:00.5 +0100,1\n", &[], "a,n\n2024-01-30 23:30:00.500+00:00,1\n", ""),
         ("a,n\n14:13:00,1\n", &[], "a,n\n14:13:00,1\n", ""),
+        ("a,n\n2024-01-31 09:00-09:30,1\n", &[], "a,n\n2024-01-31 09:00-09:30,1\n", ""),
+        ("a,n\n2024-01-31 09:00-05:00,1\n", &[], "a,n\n2024-01-31 14:00:00+00:00,1\n", ""),
+        ("a,n\n2024-01-31 01:00:00-05,1\n", &[], "a,n\n2024-01-31 06:00:00+00:00,1\n", ""),
+        (
+            "a,n\n1|2|2024 10:00:00.5,1\n",
+            &["date_format=%d|%m|%Y %H:%M:%S.%f"],
+            "a,n\n2024-02-01 10:00:00.500,1\n",
+            "",
+        ),
+        ("a,n\n31/01/24,1\n", &["date_format=['%d/%m/%Y', '%d/%m/%y']"], "a,n\n2024-01-31,1\n", ""),
+        (
+            "a,n\n01/02/2024,1\n01/25/2024,2\n",
+            &["date_format=%d/%m/%Y"],
+            "a,n\n01/02/2024,1\n01/25/2024,2\n",
+            "other order",
+        ),
+        (
+            "a,b\n31.01.24,01/02/2024\n",
+            &["date_format=%d.%m.%y"],
+            "a,b\n2024-01-31,01/02/2024\n",
+            "date_order",
+        ),
     ]);
 }
 
@@ -192,7 +252,8 @@ fn profiles_and_csv_settings_shape_the_output() {
 
 #[test]
 fn what_cannot_be_read_names_its_line_and_its_remedy() {
-    let cases: [(&str, &[&str], &[&str]); 7] = [
+    let cases: [(&str, &[&str], &[&str]); 8] = [
+        ("a;n\n1.000;1\n", &["types.a=int"], &["line 2", "decimal"]),
         ("a,n\n1,1\n2.6,2\n", &["types.a=int"], &["line 3", "expected int", "2.6", "types"]),
         ("a,n\n1,1\n1.234,2\n", &["types.a=int"], &["line 3", "1.234"]),
         ("a,n\n1.005,1\n", &["types.a=decimal(9,2)"], &["line 2", "1.005"]),

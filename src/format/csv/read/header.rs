@@ -10,6 +10,8 @@ use super::typing::cell::{Class, Classifier};
 use crate::settings::ColumnType;
 
 const MOST_ROWS: usize = 300;
+/// This many `#` lines at the top do not count toward them.
+const MOST_REMARKS: usize = 10_000;
 /// How many rows below a header show what its columns hold.
 const ROWS_BELOW: usize = 20;
 
@@ -18,6 +20,8 @@ pub(super) struct Sample {
     pub dialect: Dialect,
     fields: Fields,
     pub rows: Vec<Row>,
+    /// How many of the first rows start with `#`.
+    pub remarks: usize,
     /// What ended it, unless it has enough rows or all of them.
     pub stop: Option<Stop>,
 }
@@ -57,9 +61,10 @@ pub(super) enum FirstRow {
 
 impl Sample {
     pub fn new(text: &[u8], mut at: usize, is_last: bool, dialect: Dialect) -> Self {
-        let mut sample = Self { dialect, fields: Fields::default(), rows: Vec::new(), stop: None };
+        let mut sample =
+            Self { dialect, fields: Fields::default(), rows: Vec::new(), remarks: 0, stop: None };
         let mut follows_blank = false;
-        while at < text.len() && sample.rows.len() < MOST_ROWS {
+        while at < text.len() && sample.rows.len() < MOST_ROWS + sample.remarks.min(MOST_REMARKS) {
             let first_field = sample.fields.len();
             let record = match plain::record(text, at, is_last, dialect, &mut sample.fields) {
                 Ok(record) => record,
@@ -69,6 +74,7 @@ impl Sample {
                 |&column: &usize| !sample.fields.get(first_field + column).trim_ascii().is_empty();
             let last_filled = (0..record.fields).rfind(is_filled);
             if let Some(last) = last_filled {
+                sample.remarks += usize::from(sample.remarks == sample.rows.len() && text[at] == b'#');
                 sample.rows.push(Row {
                     bytes: at..record.next,
                     first_field,
@@ -145,7 +151,9 @@ impl Sample {
     /// The commonest number of fields above one, and how many of them such rows use.
     pub fn usual_width(&self) -> (usize, usize) {
         let mut counts: HashMap<usize, (usize, usize)> = HashMap::new();
-        for (at, row) in self.rows.iter().enumerate().filter(|(_, row)| row.fields > 1) {
+        let first =
+            if self.remarks + 2 <= self.rows.len() && self.remarks > 2 { self.remarks - 1 } else { 0 };
+        for (at, row) in self.rows.iter().enumerate().skip(first).filter(|(_, row)| row.fields > 1) {
             let count = counts.entry(row.fields).or_default();
             *count = (count.0 + 1, at);
         }
@@ -160,7 +168,25 @@ impl Sample {
             return Top::default();
         }
         let titles = may_have_titles.then(|| self.titles(classifier)).flatten();
-        at(titles.unwrap_or(0))
+        at(titles.map_or(0, |titles| self.narrower_header(titles, classifier).unwrap_or(titles)))
+    }
+
+    /// Notes beside a table make one of its rows the fullest, and all above it look like titles. This
+    /// finds the true header above such a row.
+    fn narrower_header(&self, fullest: usize, classifier: &Classifier) -> Option<usize> {
+        let (row, below) = (&self.rows[fullest], &self.rows[fullest + 1..]);
+        let block =
+            self.rows[..=fullest].iter().rposition(|row| row.follows_blank).unwrap_or(0).max(self.remarks);
+        let at =
+            (block..fullest).find(|&at| self.rows[at].fields == row.fields && self.rows[at].filled > 1)?;
+        let used = self.rows[at].used;
+        let is_typed = |column| self.class(row, column, classifier).is_some_and(|class| class != Class::Text);
+        let names_it = (0..used).any(is_typed)
+            && self.judge(at, classifier) == FirstRow::Names
+            && self.judge(fullest, classifier) != FirstRow::Names;
+        let goes_on =
+            at + 1 < fullest && 2 * below.iter().filter(|row| row.used == used).count() > below.len();
+        (used < row.used && (names_it || goes_on)).then_some(at)
     }
 
     fn titles(&self, classifier: &Classifier) -> Option<usize> {

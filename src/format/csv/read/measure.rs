@@ -117,7 +117,9 @@ impl<'a> Pass<'a> {
             for settings in other_quoting(&conversion.settings, pass.shape.dialect, &nearby) {
                 match Self::run(conversion, &settings, measure, aim) {
                     Ok(other)
-                        if other.first_trouble().is_none() && other.short_rows() <= pass.short_rows() =>
+                        if other.fatal.is_none()
+                            && other.first_trouble().is_none()
+                            && other.short_rows() <= pass.short_rows() =>
                     {
                         pass = other;
                         break;

@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use super::chunk::Reader;
+use super::chunk::{Flaw, Reader};
 use super::notes::{Objection, Scribe, pin_setting};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
@@ -92,6 +92,11 @@ pub(super) fn report(
         pin.push(format!("{name} = {value}"));
         dialect.push(DialectPart { name: name.into(), value, is_set });
     }
+    // Without it, a file whose header has moved or been renamed would escape its types.
+    let needs_leniency = |(flaw, ..): &(Flaw, _, _)| matches!(flaw, Flaw::Short { .. } | Flaw::StrayQuote);
+    let may_be_strict =
+        !findings.tally.0.iter().any(needs_leniency) && decision.alone.len() <= shape.names.len();
+    pin.extend(may_be_strict.then(|| "strict = true".into()));
     pin.extend(pinned_types(findings, decision));
     Ok(Report { dialect, columns: columns.collect(), notes, pin, ..Report::default() })
 }
@@ -129,9 +134,9 @@ fn column_notes(reader: &Reader, findings: &Findings, decision: &Decision) -> Ve
 
 /// A remark on a column that has no doubt of its own, but whose type a person might not expect.
 fn caution(reader: &Reader, decision: &Decision, field: usize, evidence: &Evidence) -> Option<String> {
-    let (reading, alone) = (decision.plan.readings[field], decision.alone[field].1.reading);
+    let (reading, (name, alone)) = (decision.plan.readings[field], &decision.alone[field]);
     if reading == Reading::TEXT {
-        return (alone != reading)
+        return (alone.reading != reading)
             .then(|| "stays text, because it does not have one type in all the files of its folder".into());
     }
     if let Some(witness) = evidence.first(marks::PADDED) {
@@ -142,17 +147,28 @@ fn caution(reader: &Reader, decision: &Decision, field: usize, evidence: &Eviden
             witness.place.line()
         ));
     }
-    // These two are the readings of `1.234` that the delimiter makes less likely.
-    let witness = evidence.first(marks::POINT_OR_GROUP).filter(|_| reader.settings.decimal.is_none())?;
-    let (meaning, other) = match (reading.style, reader.grammar.dialect.delimiter) {
-        (NumberStyle::Point, Some(b';')) if !decision.proofs.has_any_style() => ("a fraction", ","),
-        (NumberStyle::Comma, Some(b',')) if !evidence.has(styled(style::PROOF, NumberStyle::Comma)) => {
-            ("thousands", ".")
+    let delimiter = reader.grammar.dialect.delimiter;
+    if !reading.kind.is_number() || reader.settings.decimal.is_some() {
+        return None;
+    }
+    // What the delimiter does not speak for could also be a list, or a fraction in the other style.
+    let (proof, unproven) = (styled(style::PROOF, reading.style), styled(style::UNPROVEN, reading.style));
+    let (marks, meaning, remedy) = match (reading.style, delimiter == Some(b';')) {
+        (NumberStyle::Point, true) if !decision.proofs.has_any_style() => {
+            (marks::POINT_OR_GROUP, "a fraction", "decimal = \",\"".into())
         }
-        _ => return None,
+        (_, true) => return None,
+        (NumberStyle::Comma, _) if evidence.has(proof) => (proof, "a fraction", pin_setting(name, "text")),
+        _ if evidence.has(proof | marks::SPACED_PROOF) => return None,
+        _ => (
+            unproven | marks::SPACED,
+            "one number, in the style of another column",
+            pin_setting(name, "text"),
+        ),
     };
+    let witness = evidence.first(marks)?;
     Some(format!(
-        "reads \"{}\" at line {} as {meaning}; if that is wrong, set decimal = \"{other}\"",
+        "reads \"{}\" at line {} as {meaning}; if that is wrong, set {remedy}",
         witness.cell,
         witness.place.line()
     ))

@@ -86,7 +86,8 @@ impl Shape {
                 .choose();
 
         // Long records need a longer sample, but an open quote must not make it the whole file.
-        let rows = found.table().len();
+        let is_all_remarks = found.sample.remarks + 20 > found.sample.rows.len() && text.len() < 4 << 20;
+        let rows = if is_all_remarks { 0 } else { found.table().len() };
         let is_enough =
             rows >= 20 || (rows >= 2 && text.len() >= 4 << 20) || (rows >= 1 && text.len() >= 32 << 20);
         let may_grow =
@@ -188,6 +189,12 @@ fn remarks(found: &Candidate, text: &[u8], settings: &Settings, first_line: u64)
         )),
         FirstRow::Names | FirstRow::LikelyNames => {}
     }
+    if let Some(rival) = found.rival {
+        let rival = crate::settings::toml_string(&char::from(rival).to_string());
+        notes.push(format!(
+            "another delimiter fits the file too; if it is the right one, set delimiter = {rival}"
+        ));
+    }
     let dialect = found.sample.dialect;
     if settings.delimiter.is_none() && dialect.delimiter.is_none() && found.table().len() > 1 {
         let is_everywhere =
@@ -230,9 +237,11 @@ fn data_end(input: &Input, data: Range<u64>, dialect: Dialect, footer: u64) -> R
     let is_blank = |byte: u8| b" \t\r\n".contains(&byte) && !is_delimiter(byte);
     search_tail(input, data, |tail| {
         let mut end = tail.len();
-        for _ in 0..footer {
+        let mut left = footer;
+        while left > 0 {
             let last = tail[..end].iter().rposition(|&byte| !is_blank(byte) && !is_delimiter(byte))?;
             end = memchr::memrchr2(b'\n', b'\r', &tail[..last])?;
+            left -= u64::from(Some(tail[end + 1]) != dialect.comment);
         }
         let last = tail[..end].iter().rposition(|&byte| !is_blank(byte))?;
         Some(next_line(tail, last).unwrap_or(tail.len()))

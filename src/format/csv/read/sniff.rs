@@ -21,6 +21,8 @@ pub(super) struct Sniffer<'a> {
 pub(super) struct Candidate {
     pub sample: Sample,
     pub top: Top,
+    /// Another delimiter that fits the same rows without a flaw.
+    pub rival: Option<u8>,
 }
 
 impl Sniffer<'_> {
@@ -31,9 +33,18 @@ impl Sniffer<'_> {
         let present = DELIMITERS.into_iter().filter(|&delimiter| self.holds(&[delimiter]));
         let (tables, others): (Vec<_>, Vec<_>) =
             present.map(|delimiter| self.best_spacing(delimiter)).partition(Candidate::is_table);
+        let flawless = tables.iter().filter(|table| table.fit() == 1.0 && table.table().len() > 1);
+        let flawless: Vec<_> =
+            flawless.map(|table| (table.sample.dialect.delimiter, table.start())).collect();
         let best = tables
             .into_iter()
             .reduce(|best, next| if next.beats(&best, self.classifier) { next } else { best });
+        let best = best.map(|best| {
+            let rival = flawless
+                .iter()
+                .find(|&&(other, start)| other != best.sample.dialect.delimiter && start == best.start());
+            Candidate { rival: rival.and_then(|&(delimiter, _)| delimiter), ..best }
+        });
         best.unwrap_or_else(|| {
             // A table under a line that names none of its columns is an error, not one column.
             let single = self.best_with(None, false);
@@ -85,7 +96,7 @@ impl Sniffer<'_> {
     fn read(&self, dialect: Dialect) -> Candidate {
         let sample = Sample::new(self.text, self.start, self.is_last, dialect);
         let top = sample.top(self.settings.skip_rows.is_none(), self.classifier);
-        Candidate { sample, top }
+        Candidate { sample, top, rival: None }
     }
 }
 
@@ -93,6 +104,10 @@ impl Candidate {
     /// The header, if there is one, and the rows below it.
     pub fn table(&self) -> &[Row] {
         &self.sample.rows[self.top.titles..]
+    }
+
+    fn start(&self) -> usize {
+        self.table().first().map_or(0, |row| row.bytes.start)
     }
 
     pub fn width(&self) -> usize {
@@ -157,18 +172,18 @@ impl Candidate {
 
     fn beats(&self, other: &Self, classifier: &Classifier) -> bool {
         const FAIR: f64 = 0.7;
-        let start = |candidate: &Self| candidate.table().first().map_or(0, |row| row.bytes.start);
-        if start(self) != start(other) && self.fit() > FAIR && other.fit() > FAIR {
+
+        if self.start() != other.start() && self.fit() > FAIR && other.fit() > FAIR {
             // Skipping fewer lines wins, unless that reading has no place for the other's header.
-            let is_earlier = start(self) < start(other);
+            let is_earlier = self.start() < other.start();
             let (earlier, later) = if is_earlier { (self, other) } else { (other, self) };
-            let takes_it = |row: &Row| row.bytes.contains(&start(later)) && earlier.fits(row);
+            let takes_it = |row: &Row| row.bytes.contains(&later.start()) && earlier.fits(row);
             return is_earlier == earlier.table().iter().any(takes_it);
         }
         self.score(classifier) > other.score(classifier)
     }
 
-    /// The right delimiter leaves whole numbers and dates, and seldom just two columns.
+    /// The right delimiter leaves whole numbers, dates and brackets, and seldom just two columns.
     fn score(&self, classifier: &Classifier) -> f64 {
         let rows = self.table().iter().take(20);
         let cells = rows.flat_map(|row| {
@@ -176,6 +191,14 @@ impl Candidate {
         });
         let (typed, all) = cells
             .fold((0.0, 1.0), |(typed, all), class| (typed + f64::from(class != Class::Text), all + 1.0));
-        self.fit() + 0.2 * typed / all - 0.02 / self.width().max(1) as f64
+        let is_torn = |names: &Row| {
+            (0..names.used).any(|column| {
+                let name = self.sample.cell(names, column).0;
+                let count = |brackets: &[u8]| name.iter().filter(|byte| brackets.contains(byte)).count();
+                count(b"([{") != count(b")]}")
+            })
+        };
+        let torn = f64::from(self.table().first().is_some_and(is_torn));
+        self.fit() + 0.2 * typed / all - 0.15 * torn - 0.02 / self.width().max(1) as f64
     }
 }

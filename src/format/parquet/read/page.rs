@@ -216,6 +216,9 @@ impl<T: DataType> OtherEncoding for ColumnReaderImpl<T> {
         }
         for bytes in values.iter().map(AsBytes::as_bytes) {
             match (physical.is_word(), bytes.try_into(), bytes.try_into()) {
+                (true, Ok(word), _) if physical == Physical::Int32 => {
+                    out.words.push(i64::from(u64::from_ne_bytes(word) as i32) as u64)
+                }
                 (true, Ok(word), _) => out.words.push(u64::from_ne_bytes(word)),
                 (true, _, Ok(half)) => out.words.push(i64::from(i32::from_ne_bytes(half)) as u64),
                 _ => out.strings.push(bytes),
@@ -249,6 +252,10 @@ fn other_encoding(
         statistics: None,
     };
     match physical {
+        // DuckDB writes steps of 33 bits where the format has them wrap around. Cut to 32, both agree.
+        Physical::Int32 if encoding == Encoding::DELTA_BINARY_PACKED => {
+            reader::<stored::Int64Type>(page, Stored::INT64, width)
+        }
         Physical::Int32 => reader::<stored::Int32Type>(page, Stored::INT32, width),
         Physical::Int64 => reader::<stored::Int64Type>(page, Stored::INT64, width),
         Physical::Float => reader::<stored::FloatType>(page, Stored::FLOAT, width),

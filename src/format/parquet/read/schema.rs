@@ -8,6 +8,7 @@ use parquet::schema::types::Type;
 use crate::error::{Fault, Result};
 use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit};
 use crate::format::parquet::damaged;
+use crate::pool::guarded;
 
 /// Keeps the work of printing one decimal small.
 const MAX_PRECISION: i32 = 1000;
@@ -103,7 +104,10 @@ fn apply_arrow_types(file: &FileMetaData, schema: &mut [Node]) {
     let Some(pairs) = file.key_value_metadata() else {
         return;
     };
-    let Ok(arrow) = parquet::arrow::parquet_to_arrow_schema(file.schema_descr(), Some(pairs)) else {
+    // The library panics on types that it does not know, such as the 128-bit integers of Polars.
+    let Ok(Ok(arrow)) =
+        guarded(|| Ok(parquet::arrow::parquet_to_arrow_schema(file.schema_descr(), Some(pairs))))
+    else {
         return;
     };
     let mut types = Vec::new();

@@ -48,35 +48,49 @@ pub(in super::super) struct Verdict {
 
 /// What some columns prove for all the others.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(in super::super) struct Proofs(Marks);
+pub(in super::super) struct Proofs {
+    marks: Marks,
+    /// The delimiters of their files. Semicolons are that of the places that write decimal commas.
+    has_semicolons: bool,
+    has_other_delimiter: bool,
+}
 
 const POINT_PROOF: Marks = styled(style::PROOF, NumberStyle::Point);
 const COMMA_PROOF: Marks = styled(style::PROOF, NumberStyle::Comma);
-
-/// Semicolons are the delimiter of the places that write decimal commas.
-const SEMICOLONS: Marks = 1 << 31;
 
 impl Proofs {
     /// A stray cell in a column of text proves nothing.
     pub fn of(columns: &[Evidence], delimiter: Option<u8>) -> Self {
         let proofs = columns.iter().map(|column| {
             let of_class = |class, marks| if column.is_mostly(class) { column.marks & marks } else { 0 };
+            // The order of a date_format says nothing of dates that are spelled otherwise.
+            let orders =
+                if column.has(marks::NEEDS_ORDER) { marks::DAY_FIRST | marks::MONTH_FIRST } else { 0 };
             of_class(Class::Number, POINT_PROOF | COMMA_PROOF | marks::SPACED_PROOF)
-                | of_class(Class::Temporal, marks::DAY_FIRST | marks::MONTH_FIRST)
+                | of_class(Class::Temporal, orders)
         });
-        Self(proofs.fold(if delimiter == Some(b';') { SEMICOLONS } else { 0 }, |all, one| all | one))
+        let has_semicolons = delimiter == Some(b';');
+        Self {
+            marks: proofs.fold(0, |all, one| all | one),
+            has_semicolons,
+            has_other_delimiter: !has_semicolons,
+        }
     }
 
     pub fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+        Self {
+            marks: self.marks | other.marks,
+            has_semicolons: self.has_semicolons || other.has_semicolons,
+            has_other_delimiter: self.has_other_delimiter || other.has_other_delimiter,
+        }
     }
 
     pub fn has_any_style(self) -> bool {
-        self.0 & (POINT_PROOF | COMMA_PROOF) != 0
+        self.marks & (POINT_PROOF | COMMA_PROOF) != 0
     }
 
     fn only(self, proof: Marks, rival: Marks) -> bool {
-        self.0 & (proof | rival) == proof
+        self.marks & (proof | rival) == proof
     }
 }
 
@@ -106,7 +120,12 @@ pub(in super::super) fn decide(
     Verdict { reading: decided.unwrap_or(Reading::TEXT), doubt: decided.err() }
 }
 
-fn number_style(evidence: &Evidence, proofs: Proofs, set: Option<NumberStyle>) -> Result<NumberStyle, Doubt> {
+fn number_style(
+    evidence: &Evidence,
+    proofs: Proofs,
+    pin: Option<ColumnType>,
+    set: Option<NumberStyle>,
+) -> Result<NumberStyle, Doubt> {
     use NumberStyle::{Comma, Point};
     let unread = |number_style| styled(style::UNREAD, number_style);
     if let Some(set) = set {
@@ -117,15 +136,23 @@ fn number_style(evidence: &Evidence, proofs: Proofs, set: Option<NumberStyle>) -
         };
     }
     // Among semicolons, `75` and `1.265` in one column are as likely to be 75 and 1265.
-    let may_be_groups =
-        proofs.0 & COMMA_PROOF != 0 || (proofs.0 & SEMICOLONS != 0 && evidence.has(marks::WHOLE));
+    let has_whole = evidence.has(marks::WHOLE) || pin == Some(ColumnType::Int);
+    let may_be_groups = proofs.marks & COMMA_PROOF != 0 || (proofs.has_semicolons && has_whole);
     let is_usable = |number_style, proof: Marks, rival: Marks| {
-        let is_open = evidence.has(styled(style::UNPROVEN, number_style))
+        let is_unproven = evidence.has(styled(style::UNPROVEN, number_style));
+        let is_open = is_unproven
             || (number_style == Point && evidence.has(marks::POINT_OR_GROUP) && may_be_groups)
             || number_style == Comma;
-        !evidence.has(unread(number_style)) && (!is_open || evidence.has(proof) || proofs.only(proof, rival))
+        // A point in some other column, such as a version, does not make `1,250` a thousand here.
+        let needs_own_proof =
+            evidence.has(marks::ADDRESS) || (number_style == Point && is_unproven && proofs.has_semicolons);
+        let is_proven = evidence.has(proof) || (proofs.only(proof, rival) && !needs_own_proof);
+        // Files of both kinds come from different places, so what one proves need not hold for another.
+        let is_mixed = proofs.has_semicolons && proofs.has_other_delimiter;
+        let is_ruled_out = evidence.has(unread(number_style)) || (is_unproven && is_mixed);
+        !is_ruled_out && (!is_open || is_proven)
     };
-    let spaces_group = (proofs.0 | evidence.marks) & (marks::SPACED_PROOF | COMMA_PROOF) != 0;
+    let spaces_group = (proofs.marks | evidence.marks) & (marks::SPACED_PROOF | COMMA_PROOF) != 0;
     if evidence.marks & marks::NOT_NUMBER == marks::NOT_NUMBER {
         Err(Doubt::Misfit(Class::Number, marks::NOT_NUMBER))
     } else if evidence.has(marks::SPACED) && !spaces_group {
@@ -148,7 +175,7 @@ fn number(
     if let Some(pin) = pin.filter(|&pin| pin != ColumnType::Double) {
         // A cell that is plain in the point style and too fine for the pin is no proof of commas.
         let misfit = styled(style::UNREAD, NumberStyle::Point);
-        let style = number_style(evidence, proofs, set).map_err(|doubt| match doubt {
+        let style = number_style(evidence, proofs, Some(pin), set).map_err(|doubt| match doubt {
             Doubt::DecimalMark(_) if evidence.has(misfit) => Doubt::Misfit(Class::Number, misfit),
             other => other,
         })?;
@@ -157,7 +184,7 @@ fn number(
     if pin.is_none() && evidence.has(marks::CURRENCY) {
         return Err(Doubt::Currency);
     }
-    let number_style = number_style(evidence, proofs, set)?;
+    let number_style = number_style(evidence, proofs, pin, set)?;
     let inexact = styled(style::INEXACT, number_style);
     let scale = evidence.scale[number_style as usize];
     let kind = if pin.is_some() && evidence.has(inexact) {
@@ -180,7 +207,7 @@ fn number(
 
 fn date_order(evidence: &Evidence, proofs: Proofs, set: Option<DateOrder>) -> Result<DateOrder, Doubt> {
     use marks::{DAY_FIRST, MONTH_FIRST};
-    let own = Proofs(evidence.marks);
+    let own = Proofs { marks: evidence.marks, ..proofs };
     let proofs = if evidence.has(DAY_FIRST | MONTH_FIRST) { own } else { proofs };
     match set {
         _ if !evidence.has(marks::NEEDS_ORDER) => Ok(DateOrder::DayFirst),

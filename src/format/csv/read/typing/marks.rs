@@ -62,5 +62,8 @@ pub const NULL_WORD: Marks = 1 << 28;
 /// Digits alone, with no decimal mark and no groups.
 pub const WHOLE: Marks = 1 << 29;
 
+/// Could be an IPv4 address, as well as a number with grouped digits.
+pub const ADDRESS: Marks = 1 << 30;
+
 pub const NOT_NUMBER: Marks = in_both_styles(style::UNREAD);
 pub const TEXT: Marks = NOT_BOOL | NOT_TEMPORAL | NOT_NUMBER;

@@ -161,6 +161,10 @@ impl<'a> Number<'a> {
         number.marks |=
             when(grouping == Grouping::Spaces, if has_point { marks::SPACED_PROOF } else { marks::SPACED })
                 | when(is_padded, marks::PADDED)
+                | when(
+                    grouping == Grouping::Mark(3) && !has_point && is_address(number.whole),
+                    marks::ADDRESS,
+                )
                 | when(!is_real && grouping == Grouping::None, marks::WHOLE)
                 | when(is_real, own(style::REAL))
                 | when(has_point || exponent_sign.is_some(), marks::SURELY_REAL)
@@ -260,6 +264,12 @@ impl<'a> Number<'a> {
         self.significant().all(|digit| digit == theirs.next().unwrap_or(b'0'))
             && theirs.all(|digit| digit == b'0')
     }
+}
+
+fn is_address(groups: &[u8]) -> bool {
+    groups
+        .split(|&byte| byte == b'.')
+        .all(|group| group.len() < 3 || (group.len() == 3 && group <= b"255".as_slice()))
 }
 
 fn special(text: &[u8]) -> Option<f64> {

@@ -1,6 +1,6 @@
 //! Dates and timestamps in every spelling that is read.
 
-use chrono::format::{Item, Parsed};
+use chrono::format::{Item, Numeric, Parsed};
 use chrono::{Datelike, Timelike};
 
 use super::marks::{self, Marks};
@@ -57,11 +57,18 @@ impl Moment {
             return Some(moment);
         }
         let has_comma = scanner.take(b",").is_some();
-        if !scanner.spaces() && (has_comma || scanner.take(b"Tt").is_none()) {
+        let is_spaced = scanner.spaces();
+        if !is_spaced && (has_comma || scanner.take(b"Tt").is_none()) {
             return None;
         }
+        let has_seconds = scanner.0.iter().take(6).filter(|&&byte| byte == b':').count() > 1;
         let (micros, time_marks) = scanner.time()?;
+        let has_dash = scanner.0.starts_with(b"-");
         let offset = scanner.offset()?;
+        // `09:00-09:30` is more likely a span of time.
+        if is_spaced && has_dash && !has_seconds && -offset? * 60_000_000 > micros {
+            return None;
+        }
         moment.micros = micros - offset.unwrap_or(0) * 60_000_000;
         moment.marks |= time_marks | if offset.is_some() { marks::HAS_OFFSET } else { marks::NO_OFFSET };
         scanner.0.is_empty().then_some(moment)
@@ -70,9 +77,15 @@ impl Moment {
     /// Reads trimmed text by a strftime pattern.
     pub fn parse_as(text: &[u8], pattern: &[Item]) -> Option<Self> {
         let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, std::str::from_utf8(text).ok()?, pattern.iter()).ok()?;
+        let text = std::str::from_utf8(text).ok()?;
+        chrono::format::parse(&mut parsed, text, pattern.iter()).ok()?;
         let date = parsed.to_naive_date().ok()?;
-        let mut moment = Self::on(days_of(date.year().try_into().ok()?, date.month(), date.day()), 0)?;
+        // The library would take `24` for the year 0024.
+        if date.year() < 1000 && !text.contains(&format!("{:04}", date.year())) {
+            return None;
+        }
+        let mut moment =
+            Self::on(days_of(date.year().try_into().ok()?, date.month(), date.day()), order_of(pattern))?;
         if parsed.hour_mod_12().is_some() {
             let time = parsed.to_naive_time().ok().filter(|time| time.nanosecond() < 1_000_000_000)?;
             moment.micros =
@@ -84,6 +97,18 @@ impl Moment {
         moment.marks |=
             if parsed.offset().is_some() { marks::HAS_OFFSET | marks::HAS_TIME } else { marks::NO_OFFSET };
         Some(moment)
+    }
+}
+
+/// Keeps a cell that does not fit `pattern` from being read in the other order.
+fn order_of(pattern: &[Item]) -> Marks {
+    let mut numbers = pattern
+        .iter()
+        .filter_map(|item| if let Item::Numeric(number, _) = item { Some(number) } else { None });
+    match (numbers.next(), numbers.next()) {
+        (Some(Numeric::Day), Some(Numeric::Month)) => marks::DAY_FIRST,
+        (Some(Numeric::Month), Some(Numeric::Day)) => marks::MONTH_FIRST,
+        _ => 0,
     }
 }
 
