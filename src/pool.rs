@@ -141,6 +141,11 @@ impl Drop for Interest {
     }
 }
 
+/// Keeps a worker idle for as long as it lives, so that another thread can work in its place.
+pub(crate) struct Turn {
+    _release: mpsc::Sender<()>,
+}
+
 /// The result of a job, to come.
 pub(crate) struct Task<T>(mpsc::Receiver<Result<T>>, Arc<()>);
 
@@ -183,6 +188,19 @@ impl Lane {
             }
         });
         task
+    }
+
+    /// Waits for a worker's place. The `last` one is given up only once this lane is in the queue
+    /// again, or lesser work would slip in between.
+    pub fn turn(&self, last: Option<Turn>) -> Turn {
+        let ((grant, granted), (release, released)) = (mpsc::channel::<()>(), mpsc::channel());
+        self.submit(move || {
+            drop(grant);
+            let _ = released.recv();
+        });
+        drop(last);
+        let _ = granted.recv();
+        Turn { _release: release }
     }
 
     /// Runs `jobs` a few at a time, and yields their results in order.
@@ -278,6 +296,18 @@ mod tests {
         let [big, small] = [(); 2].map(|()| pool.lane(Rank::Awaited));
         let jobs = [(&big, 'b'), (&big, 'b'), (&big, 'b'), (&small, 's')];
         assert_eq!(run_order(&pool, &jobs), "bsbb");
+    }
+
+    #[test]
+    fn a_turn_takes_the_place_of_a_worker() {
+        let pool = Pool::new(1).unwrap();
+        let [idle, wanted] = [Rank::Background, Rank::Awaited].map(|rank| pool.lane(rank));
+        let first = idle.turn(None);
+        let (sender, ran) = mpsc::channel();
+        wanted.submit(move || sender.send(()).unwrap());
+        assert!(ran.recv_timeout(std::time::Duration::from_millis(20)).is_err());
+        let _second = idle.turn(Some(first));
+        assert!(ran.try_recv().is_ok());
     }
 
     #[test]

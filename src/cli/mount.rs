@@ -11,6 +11,7 @@ use signal_hook::iterator::Signals;
 use super::{SettingsArgs, background, log};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
+use crate::fuse::mountpoint::resolve;
 use crate::fuse::{Owner, mount_as};
 use crate::options::Options;
 
@@ -64,6 +65,11 @@ fn size(text: &str) -> Result<u64, &'static str> {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     if !args.foreground && !background::is_child() {
         return background::start();
+    }
+    if let Some(log) = &args.log
+        && resolve(log)?.starts_with(resolve(&args.source)?)
+    {
+        return Err(Fault::Usage(format!("the log {} must be outside the source folder", shown(log))));
     }
     log::start(args.log.as_deref(), args.foreground)?;
     // Each open twin holds its source open.

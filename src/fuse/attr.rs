@@ -8,8 +8,8 @@ use fuser::{FileAttr, FileType, INodeNo};
 use crate::tree::nodes::inode_number;
 use crate::twin::{Spec, Stamp, Version};
 
-/// The size of a twin in a lookup, until it is measured. No program sees it, since the kernel asks
-/// again first. It is huge so that, should it ever count, nothing stops short.
+/// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a
+/// size, unless a program forbids that. It is huge so that, should it ever count, nothing stops short.
 pub(super) const PROVISIONAL_SIZE: u64 = 1 << 50;
 
 /// Programs size their buffers by this.

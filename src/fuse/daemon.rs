@@ -16,7 +16,7 @@ use super::callers::Listings;
 use super::control::{self, MountInfo};
 use super::twins::{Early, Retries};
 use super::waits::Waits;
-use crate::tree::nodes::{Node, Nodes, Opened, Target};
+use crate::tree::nodes::{Node, Nodes, Opened, Provisional, Target};
 use crate::tree::{Entry, Listing, Tree};
 use crate::twin::{Engine, Reader, Stamp};
 
@@ -105,7 +105,7 @@ impl Daemon {
                     Some(Ok(version)) => measured(version),
                     _ => (
                         attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
-                        Target::Provisional { is_open: false.into() },
+                        Target::Provisional(Provisional::new()),
                         TRUST,
                     ),
                 },
@@ -170,5 +170,10 @@ impl Daemon {
         self.engine.tidy();
         self.listings.tidy();
         self.retries.tidy();
+        for handle in self.handles.open.lock().values() {
+            if let Handle::Twin(reader) = handle {
+                reader.tidy();
+            }
+        }
     }
 }

@@ -70,14 +70,13 @@ impl Filesystem for Adapter {
             Target::File(known, opened) => (self.0.file_attr(&node.path, known, opened), Duration::ZERO),
             Target::Measured(version) => (Ok(attr::measured(&node.path, version)), Duration::ZERO),
             Target::Control => (Ok(attr::control(&node.path, &self.0.root_stamp)), Duration::ZERO),
-            Target::Provisional { is_open } => {
-                return self.0.stat_unmeasured(
-                    caller(request),
-                    node.path.clone(),
-                    is_open.load(Relaxed),
-                    reply,
-                );
-            }
+            Target::Provisional(provisional) => match provisional.pinned.get() {
+                Some(version) => (Ok(attr::measured(&node.path, version)), Duration::ZERO),
+                None => {
+                    let is_open = provisional.is_open.load(Relaxed);
+                    return self.0.stat_unmeasured(caller(request), node.path.clone(), is_open, reply);
+                }
+            },
         };
         let attr = or_answer!(reply, attr);
         reply.attr(&trust, &attr);
@@ -96,9 +95,7 @@ impl Filesystem for Adapter {
                 let (handle, flags) = or_answer!(reply, self.0.open_file(&node.path, known, opened));
                 reply.opened(self.0.handles.add(handle), flags);
             }
-            Target::Measured(_) | Target::Provisional { .. } => {
-                self.0.open_twin(caller(request), node, reply)
-            }
+            Target::Measured(_) | Target::Provisional(_) => self.0.open_twin(caller(request), node, reply),
             Target::Control => control::open(&self.0, &node.path, request.uid(), reply),
         }
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use rustix::io::Errno;
@@ -82,7 +82,13 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
         let rest = absolute.strip_prefix(above).ok()?;
         Some(above.canonicalize().ok()?.components().chain(rest.components()).collect())
     });
-    Ok(resolved.unwrap_or(absolute))
+    let resolved: PathBuf = resolved.unwrap_or(absolute);
+    // `..` after a folder that is still to be made leads back to where links count again.
+    let parts: Vec<_> = resolved.components().collect();
+    match parts.iter().position(|&part| part == Component::ParentDir) {
+        Some(at @ 2..) => resolve(&parts[..at - 1].iter().chain(&parts[at + 1..]).collect::<PathBuf>()),
+        _ => Ok(resolved),
+    }
 }
 
 /// Makes sure that the resolved `point` is a free, empty folder apart from `source`.

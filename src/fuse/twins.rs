@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 use super::attr;
 use super::callers::{Role, role};
-use super::daemon::{Daemon, Handle};
+use super::daemon::{Daemon, Handle, TRUST};
 use super::waits::Reply;
 use crate::error::Result;
 use crate::format::Format;
@@ -47,23 +47,40 @@ pub(super) struct Early {
 /// The twins that callers will open at their second try. The kernel makes only one, so it must find
 /// the version that was measured even if the source has grown since.
 #[derive(Default)]
-pub(super) struct Retries(Mutex<HashMap<(u32, PathBuf), Kept>>);
+pub(super) struct Retries(Mutex<HashMap<(u32, PathBuf), Vec<Retry>>>);
 
-type Kept = (Arc<Twin>, Instant);
+#[derive(Clone)]
+struct Retry {
+    twin: Arc<Twin>,
+    /// The node of the first try.
+    node: Arc<Node>,
+    since: Instant,
+}
 
 impl Retries {
     pub fn version(&self, pid: u32, path: &Path) -> Option<Version> {
         let retries = self.0.lock();
         (!retries.is_empty()).then_some(())?;
-        retries.get(&(pid, path.to_owned())).map(|(twin, _)| twin.version)
+        let last = retries.get(&(pid, path.to_owned()))?.last()?;
+        (pid != 0 || last.since.elapsed() < TRUST).then_some(last.twin.version)
     }
 
-    fn take(&self, pid: u32, path: &Path) -> Option<Arc<Twin>> {
-        self.0.lock().remove(&(pid, path.to_owned())).map(|(twin, _)| twin)
+    fn add(&self, pid: u32, node: Arc<Node>, twin: Arc<Twin>) {
+        let key = (pid, node.path.to_path_buf());
+        self.0.lock().entry(key).or_default().push(Retry { twin, node, since: Instant::now() });
+    }
+
+    /// Callers that cannot be identified share their entries, so those are left to expire.
+    fn take(&self, pid: u32, path: &Path) -> Option<Retry> {
+        let (mut retries, key) = (self.0.lock(), (pid, path.to_owned()));
+        if pid == 0 { retries.get(&key)?.last().cloned() } else { retries.remove(&key)?.pop() }
     }
 
     pub fn tidy(&self) {
-        self.0.lock().retain(|_, (_, since)| since.elapsed() < RETRY);
+        self.0.lock().retain(|_, retries| {
+            retries.retain(|retry| retry.since.elapsed() < RETRY);
+            !retries.is_empty()
+        });
     }
 }
 
@@ -138,14 +155,10 @@ impl Daemon {
     }
 
     pub fn open_twin(self: &Arc<Self>, caller: Caller, node: Arc<Node>, reply: ReplyOpen) {
-        let version = match &node.target {
-            Target::Measured(version) => Some(*version),
-            _ => None,
-        };
-        let opens_directly = || {
-            if let Target::Provisional { is_open } = &node.target {
-                is_open.store(true, Relaxed);
-            }
+        let (version, provisional) = match &node.target {
+            Target::Measured(version) => (Some(*version), None),
+            Target::Provisional(provisional) => (None, Some(provisional)),
+            _ => (None, None),
         };
         let retry = self.retries.take(caller.pid, &node.path);
         if let Some(twin) = version.and_then(|version| self.engine.already_open(&version)) {
@@ -153,18 +166,27 @@ impl Daemon {
         }
         // The second try came to the same node, so there is no name to look up, as with a bind mount
         // of one file. Direct reads do not depend on the kernel's idea of the size.
-        if let Some(twin) = retry.filter(|_| self.tree.links() == Links::Follow) {
-            opens_directly();
-            return self.opened(reply, twin, FopenFlags::FOPEN_DIRECT_IO);
+        if let (Some(retry), Some(provisional)) = (retry, provisional)
+            && Arc::ptr_eq(&retry.node, &node)
+            && (caller.pid != 0 || provisional.made.elapsed() > TRUST)
+            && self.tree.links() == Links::Follow
+        {
+            return match provisional.pinned.get_or_init(|| retry.twin.version).id == retry.twin.version.id {
+                true => self.opened(reply, retry.twin, FopenFlags::FOPEN_DIRECT_IO),
+                false => reply.error(Errno::ESTALE),
+            };
         }
         let spec = match self.spec(&node.path) {
             Ok(spec) => spec,
             Err(errno) => return reply.error(errno),
         };
-        let may_start_early =
-            version.is_none() && spec.to == Format::Csv && self.tree.links() == Links::Follow;
-        if may_start_early && self.engine.known(&spec).is_none() && self.role(caller) == Role::Head {
-            opens_directly();
+        if let Some(provisional) = provisional.filter(|provisional| provisional.pinned.get().is_none())
+            && spec.to == Format::Csv
+            && self.tree.links() == Links::Follow
+            && self.engine.known(&spec).is_none()
+            && self.role(caller) == Role::Head
+        {
+            provisional.is_open.store(true, Relaxed);
             return self.open_early(caller, spec, reply);
         }
         self.wait_for(caller, Reply::Open(reply), spec, move |daemon, reply, result| match (reply, result) {
@@ -174,7 +196,7 @@ impl Daemon {
                 daemon.opened(reply, twin, FopenFlags::FOPEN_KEEP_CACHE);
             }
             (reply, Ok(twin)) => {
-                daemon.retries.0.lock().insert((caller.pid, node.path.to_path_buf()), (twin, Instant::now()));
+                daemon.retries.add(caller.pid, node, twin);
                 reply.error(Errno::ESTALE);
             }
             (reply, Err(_)) => reply.error(Errno::EIO),

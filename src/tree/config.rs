@@ -140,13 +140,16 @@ impl LiveConfig {
                 let rules = Rules::parse(&text).map_err(|fault| fault.at(&self.path))?;
                 config.declares_csv = rules.sets("format") || config.overrides.sets("format");
                 config.history.drain(..config.history.len().saturating_sub(HISTORY - 1));
-                config.history.push((Arc::new(rules), time));
+                // Older rules that are moved into place are an edit all the same.
+                let is_older = config.history.last().is_some_and(|&(_, last)| time <= last);
+                config.history.push((Arc::new(rules), if is_older { SystemTime::now() } else { time }));
                 config.generation += 1;
                 state.text = text;
             }
             Ok(())
         });
         config.broken = edit.err();
+        state.seen.take_if(|_| config.broken.as_ref().is_some_and(Fault::is_transient));
         state.config = Arc::new(config);
         state.config.clone()
     }

@@ -76,9 +76,10 @@ impl Listing {
             only.is_none() || found[at].file_type == FileType::Directory || found[at].leads_to_folder
         };
         let native = tables.iter().copied().filter(|&at| only.is_some_and(|format| is_in(at, format)));
-        let real_shown = (0..found.len()).filter(|&at| passes(at)).chain(native.clone());
-        let mut shown: Vec<Shown> = real_shown
-            .map(|at| Shown { name: found[at].name.clone(), file_type: found[at].file_type, is_twin: false })
+        let passed = (0..found.len()).filter(|&at| passes(at)).map(|at| (at, found[at].file_type));
+        let mut shown: Vec<Shown> = passed
+            .chain(native.clone().map(|at| (at, FileType::RegularFile)))
+            .map(|(at, file_type)| Shown { name: found[at].name.clone(), file_type, is_twin: false })
             .collect();
         let native: HashMap<&[u8], &OsString> =
             native.map(|at| (found[at].stem(), &found[at].name)).collect();

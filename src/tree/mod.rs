@@ -81,8 +81,18 @@ impl Tree {
         if path.as_os_str().is_empty() { self.root.clone() } else { self.root.join(path) }
     }
 
+    /// Under `--only`, a link to a table shows as the table, since what it leads to may be hidden.
     pub fn stamp(&self, path: &Path) -> io::Result<Stamp> {
-        self.links.stamp(&self.absolute(path))
+        let stamp = self.links.stamp(&self.absolute(path))?;
+        let target = self.only.and_then(|_| self.followed(path, stamp).ok());
+        Ok(target.filter(Stamp::is_file).unwrap_or(stamp))
+    }
+
+    fn followed(&self, path: &Path, stamp: Stamp) -> io::Result<Stamp> {
+        if stamp.kind.is_symlink() && self.links == Links::Follow {
+            return self.links.stamp(&self.scanner.follow(&self.absolute(path))?);
+        }
+        Ok(stamp)
     }
 
     pub fn list(&self, folder: &Path) -> io::Result<Arc<Listing>> {
@@ -135,10 +145,7 @@ impl Tree {
     }
 
     fn source(&self, path: &Path, kind: Kind, config: &Config) -> io::Result<SourceFile> {
-        let mut stamp = self.stamp(path)?;
-        if stamp.kind.is_symlink() && self.links == Links::Follow {
-            stamp = self.links.stamp(&self.scanner.follow(&self.absolute(path))?)?;
-        }
+        let stamp = self.followed(path, self.stamp(path)?)?;
         if !stamp.is_file() {
             return Err(io::Error::from_raw_os_error(libc::ENOENT));
         }

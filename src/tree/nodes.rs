@@ -7,7 +7,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -29,10 +30,21 @@ pub(crate) enum Target {
     Measured(Version),
     /// A twin whose size is not known yet. Each lookup gets a node of its own, and none is ever read
     /// through the page cache.
-    Provisional {
-        is_open: AtomicBool,
-    },
+    Provisional(Provisional),
     Control,
+}
+
+pub(crate) struct Provisional {
+    pub made: Instant,
+    pub is_open: AtomicBool,
+    /// The version that was read through it, as in a bind mount. It serves no other.
+    pub pinned: OnceLock<Version>,
+}
+
+impl Provisional {
+    pub fn new() -> Self {
+        Self { made: Instant::now(), is_open: false.into(), pinned: OnceLock::new() }
+    }
 }
 
 /// What is known of a real file from opening it.
@@ -53,7 +65,7 @@ impl Node {
                 Some(Digest::of(&(path, stamp.device, stamp.inode, stamp.mode & libc::S_IFMT)))
             }
             Target::Measured(version) => Some(Digest::of(&(path, "twin", version.id))),
-            Target::Provisional { .. } | Target::Control => None,
+            Target::Provisional(_) | Target::Control => None,
         }
     }
 }

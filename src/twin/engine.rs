@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::flight::{self, Flight};
+use super::growth::{self, Growing};
 use super::source::Source;
 use super::status::Counters;
 use super::{Callback, Spec, Twin, Version};
@@ -56,6 +57,7 @@ pub(super) struct State {
     /// By the id of their version.
     open: HashMap<Digest, Weak<Twin>>,
     lingering: Vec<(Arc<Twin>, Instant)>,
+    growing: Growing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +86,7 @@ impl Engine {
                 failures: LruCache::sparse(REMEMBERED),
                 open: HashMap::new(),
                 lingering: Vec::new(),
+                growing: Growing::default(),
             }),
         }))
     }
@@ -92,6 +95,9 @@ impl Engine {
     pub fn known(&self, spec: &Spec) -> Option<Result<Version>> {
         let key = spec.key();
         let mut state = self.state.lock();
+        if let Some(version) = state.growing.version(spec) {
+            return Some(Ok(version));
+        }
         let (outcome, at) = state.outcomes.get(&key)?;
         let has_passed =
             outcome.as_ref().is_err_and(|fault| fault.is_transient() && at.elapsed() > TRANSIENT);
@@ -129,6 +135,14 @@ impl Engine {
         }
         let key = spec.key();
         let mut state = self.state.lock();
+        let is_close_enough = |flight: &Flight| {
+            growth::has_only_grown(&flight.spec, &spec) && flight.started.elapsed() < growth::LONGEST
+        };
+        let key = state
+            .flights
+            .iter()
+            .find(|(_, (flight, _))| is_close_enough(flight))
+            .map_or(key, |(key, _)| *key);
         let is_new = !state.flights.contains_key(&key);
         let (flight, waiters) =
             state.flights.entry(key).or_insert_with(|| (Flight::new(self, spec), Vec::new()));
@@ -157,7 +171,9 @@ impl Engine {
     pub(super) fn land(&self, spec: &Spec, result: Result<Arc<Twin>>) {
         let key = spec.key();
         let result = result.map_err(|fault| self.fail(spec, fault));
+        let grown = result.as_ref().ok().filter(|twin| twin.has_grown()).cloned();
         let mut state = self.state.lock();
+        let _before = state.growing.landed(spec, grown);
         if let Ok(twin) = &result {
             state.failures.pop(&spec.name);
             state.outcomes.put(key, (Ok(twin.version), Instant::now()));
@@ -208,17 +224,20 @@ impl Engine {
         self.disk.iter().for_each(|disk| disk.remove(Shelf::Layouts, twin.layout_key));
         let mut state = self.state.lock();
         state.open.remove(&twin.version.id);
+        let _held = state.growing.take_if(|held| held.id == twin.version.id);
         let is_of_twin =
             |outcome: &Result<Version>| outcome.as_ref().is_ok_and(|version| version.id == twin.version.id);
         let stale = state.outcomes.iter().filter(|(_, (outcome, _))| is_of_twin(outcome));
         let stale: Vec<Digest> = stale.map(|(key, _)| *key).collect();
         stale.iter().for_each(|key| _ = state.outcomes.pop(key));
+        drop(state);
     }
 
     /// Lets go of what has been idle. Call it every so often.
     pub fn tidy(&self) {
         let mut state = self.state.lock();
         state.open.retain(|_, twin| twin.strong_count() > 0);
+        let _expired = state.growing.take_if(|_| false);
         let _idle: Vec<_> = state.lingering.extract_if(.., |(_, since)| since.elapsed() > LINGER).collect();
         drop(state);
     }

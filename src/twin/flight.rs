@@ -19,9 +19,9 @@ use crate::pool::{Interest, Lane, Rank, guarded, spawn_thread};
 
 pub(super) struct Flight {
     engine: Weak<Engine>,
-    spec: Spec,
+    pub spec: Spec,
     lane: Lane,
-    started: Instant,
+    pub started: Instant,
     /// Somebody waits to read the twin, and not only for its size.
     has_reader: AtomicBool,
     /// The bytes that it has put in the memory cache.
@@ -92,6 +92,7 @@ impl Flight {
         let (source, layout, is_new) = read_steadily(
             &spec.source,
             engine,
+            &self.lane,
             spec.to,
             |source| engine.recall(key_of(source)),
             |source, conversion, is_growing| {

@@ -27,8 +27,7 @@ pub(crate) struct Siblings {
     key: Digest,
     bytes: u64,
     /// For each member whose header can be read, the cohort that it belongs to.
-    cohorts: OnceLock<HashMap<PathBuf, Arc<Cohort>>>,
-    sorting: Mutex<()>,
+    cohorts: Once<HashMap<PathBuf, Arc<Cohort>>>,
 }
 
 /// The members that are typed together.
@@ -36,8 +35,7 @@ pub(crate) struct Siblings {
 struct Cohort {
     members: Vec<usize>,
     /// What they agree on, for each that would have another schema by itself.
-    outcome: OnceLock<HashMap<PathBuf, Arc<Agreement>>>,
-    surveying: Mutex<()>,
+    outcome: Once<HashMap<PathBuf, Arc<Agreement>>>,
 }
 
 pub(super) struct Agreement {
@@ -54,8 +52,7 @@ impl Siblings {
             key: Digest::of(&members.iter().map(SourceFile::key).collect::<Vec<_>>()),
             bytes: members.iter().map(|member| member.stamp.size).sum(),
             members,
-            cohorts: OnceLock::new(),
-            sorting: Mutex::new(()),
+            cohorts: Once::default(),
         }
     }
 
@@ -79,23 +76,40 @@ impl Siblings {
 
     /// What [`agree`] would give, if that is known already.
     pub(super) fn known_agreement(&self, source: &SourceFile) -> Option<Option<Arc<Agreement>>> {
-        match self.cohorts.get()?.get(&source.path) {
-            Some(cohort) => Some(cohort.outcome.get()?.get(&source.path).cloned()),
+        match self.cohorts.value.get()?.get(&source.path) {
+            Some(cohort) => Some(cohort.outcome.value.get()?.get(&source.path).cloned()),
             None => Some(None),
         }
     }
 }
 
-/// Computes a cell's value once, however many threads ask, unless computing it fails.
-fn once<'a, T>(
-    cell: &'a OnceLock<T>,
-    turn: &Mutex<()>,
-    compute: impl FnOnce() -> Result<T>,
-) -> Result<&'a T> {
-    let _turn = turn.lock();
-    match cell.get() {
-        Some(value) => Ok(value),
-        None => compute().map(|value| cell.get_or_init(|| value)),
+/// A value that is computed once, however many threads ask, unless computing it fails.
+struct Once<T> {
+    value: OnceLock<T>,
+    turn: Mutex<()>,
+    /// Of the thread that is computing it.
+    lane: Mutex<Option<Lane>>,
+}
+
+impl<T> Default for Once<T> {
+    fn default() -> Self {
+        Self { value: OnceLock::new(), turn: Mutex::default(), lane: Mutex::default() }
+    }
+}
+
+impl<T> Once<T> {
+    fn get_or_compute(&self, lane: &Lane, compute: impl FnOnce() -> Result<T>) -> Result<&T> {
+        // Its own caller may have left, and this one would then wait for work of the lowest rank.
+        let interest = self.lane.lock().as_ref().map(Lane::interest);
+        let _turn = self.turn.lock();
+        drop(interest);
+        if let Some(value) = self.value.get() {
+            return Ok(value);
+        }
+        *self.lane.lock() = Some(lane.clone());
+        let value = compute();
+        *self.lane.lock() = None;
+        value.map(|value| self.value.get_or_init(|| value))
     }
 }
 
@@ -110,7 +124,7 @@ pub(super) fn agree(
         return Ok(None);
     };
     let everyone: Vec<&SourceFile> = siblings.members.iter().collect();
-    let cohorts = once(&siblings.cohorts, &siblings.sorting, || {
+    let cohorts = siblings.cohorts.get_or_compute(lane, || {
         let headings = match spec.source.settings.schema {
             SchemaScope::Union => vec![Some(siblings.key); everyone.len()],
             _ => for_each(&everyone, lane, observer, |member| heading(engine, member))?,
@@ -133,7 +147,7 @@ pub(super) fn agree(
     let Some(cohort) = cohorts.get(&spec.source.path) else {
         return Ok(None);
     };
-    let outcome = once(&cohort.outcome, &cohort.surveying, || {
+    let outcome = cohort.outcome.get_or_compute(lane, || {
         let members: Vec<&SourceFile> = cohort.members.iter().map(|&at| everyone[at]).collect();
         if members.len() == 1 {
             return Ok(HashMap::new());
@@ -168,7 +182,7 @@ fn settle(mut surveys: Vec<(&SourceFile, Arc<Survey>)>) -> HashMap<PathBuf, Arc<
 }
 
 /// Works on several members at once, since each may be too small to keep the pool busy. A member
-/// for which `work` fails gives `None`.
+/// that cannot be converted gives `None`.
 fn for_each<T: Send + Sync>(
     members: &[&SourceFile],
     lane: &Lane,
@@ -191,10 +205,21 @@ fn for_each<T: Send + Sync>(
         work_through();
     });
     let results = results.into_iter().map(|result| match result.into_inner() {
-        Some(Err(Fault::Stopped)) => Err(Fault::Stopped),
+        Some(Err(fault)) if may_pass(&fault) => Err(fault),
         result => Ok(result.and_then(Result::ok)),
     });
     results.collect()
+}
+
+/// A member that fails for want of room or descriptors may be readable a moment later, and would then
+/// differ from a schema that was settled without it.
+fn may_pass(fault: &Fault) -> bool {
+    match fault.cause() {
+        Fault::Io { cause, .. } => cause
+            .raw_os_error()
+            .is_some_and(|errno| ![libc::EACCES, libc::EPERM, libc::ENOENT, libc::ELOOP].contains(&errno)),
+        other => matches!(other, Fault::Stopped),
+    }
 }
 
 fn heading(engine: &Engine, member: &SourceFile) -> Result<Digest> {
@@ -205,7 +230,7 @@ fn heading(engine: &Engine, member: &SourceFile) -> Result<Digest> {
         return Ok(*heading);
     }
     let source = Source::open(member, engine)?;
-    let heading = csv::heading(&source.decode(engine, START)?, &member.settings)?;
+    let heading = csv::heading(&source.decode(engine, START, None)?, &member.settings)?;
     if source.seen.stamp.time_to_settle().is_zero() {
         engine.remember(key(&source.seen), &Arc::new(heading), source.is_unchanged());
     }
@@ -217,6 +242,7 @@ fn survey(engine: &Engine, member: &SourceFile, lane: &Lane) -> Result<Arc<Surve
     let (source, survey, is_new) = read_steadily(
         member,
         engine,
+        lane,
         Format::Parquet,
         |source| engine.recall(key(source)),
         |source, conversion, is_growing| {

@@ -6,6 +6,7 @@
 mod engine;
 mod flight;
 mod folder;
+mod growth;
 mod reader;
 mod segments;
 mod source;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -21,6 +22,8 @@ const NEARBY: u64 = 2 << 20;
 const SEQUENTIAL: u64 = 512 << 10;
 /// The most that one worker renders in a row.
 const RUN: u64 = 16 << 20;
+/// A reader lets go of its last segments after this long without a read.
+const IDLE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reader {
     pub twin: Arc<Twin>,
@@ -37,6 +40,7 @@ struct State {
     is_stream: bool,
     /// The last segments read, so that a cache too small for them does not cost a render a read.
     recent: VecDeque<(usize, Bytes)>,
+    last_read: Option<Instant>,
 }
 
 impl Reader {
@@ -94,10 +98,12 @@ impl Reader {
         let segment = &self.twin.layout.segments[index];
         let within = |offset: u64| (offset.clamp(segment.offset, segment.end()) - segment.offset) as usize;
         let piece = bytes.slice(within(range.start)..within(range.end));
-        let State { recent, streak, .. } = &mut *self.state.lock();
-        let is_flood =
-            streak.end - streak.start >= SEQUENTIAL && self.twin.version.size > self.engine.memory.limit();
-        if segment.held().is_none() && recent.iter().all(|(known, _)| *known != index) {
+        let State { recent, streak, last_read, .. } = &mut *self.state.lock();
+        *last_read = Some(Instant::now());
+        let is_sequential = streak.end - streak.start >= SEQUENTIAL;
+        let is_flood = is_sequential && self.twin.version.size > self.engine.memory.limit();
+        let is_worth_holding = || is_sequential || self.twin.in_memory(&self.engine, index).is_none();
+        if segment.held().is_none() && recent.iter().all(|(known, _)| *known != index) && is_worth_holding() {
             // A stream that is longer than the cache would only evict what others may want, and the
             // kernel has its pages by now. Letting them go also reuses memory that is already mapped.
             if let Some((passed, _)) =
@@ -146,6 +152,14 @@ impl Reader {
             let run = state.ahead..state.ahead + 1 + following.count();
             state.ahead = run.end;
             self.twin.prefetch(&self.engine, run);
+        }
+    }
+
+    /// Call it every so often.
+    pub fn tidy(&self) {
+        let mut state = self.state.lock();
+        if state.last_read.take_if(|last| last.elapsed() > IDLE).is_some() {
+            state.recent.clear();
         }
     }
 

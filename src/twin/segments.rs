@@ -59,6 +59,10 @@ impl Twin {
         }
     }
 
+    pub(super) fn has_grown(&self) -> bool {
+        self.source.has_grown()
+    }
+
     pub(super) fn in_memory(&self, engine: &Engine, index: usize) -> Option<Bytes> {
         let segment = &self.layout.segments[index];
         segment.held().cloned().or_else(|| engine.memory.get::<Bytes>(segment.key).as_deref().cloned())
@@ -131,7 +135,7 @@ impl Twin {
         };
         let on_failure = give_up.clone();
         let started =
-            spawn_thread("decode", move || match guarded(|| self.source.conversion(&engine, self.to)) {
+            spawn_thread("decode", move || match guarded(|| self.source.plain(&engine, Some(&lane))) {
                 Ok(_) => {
                     engine.linger(&self);
                     self.submit(&lane, indices);

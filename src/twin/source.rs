@@ -1,6 +1,7 @@
 //! An open source, and the care that it takes to read one that others may be writing.
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use crate::error::{Fault, IoContext, Result};
 use crate::format::input::Input;
 use crate::format::layout::Extent;
 use crate::format::{CONVERTER_VERSION, Conversion, Format, Kind, unpack};
+use crate::pool::{Lane, Turn};
 use crate::settings::Settings;
 
 /// How long a file that ends in mid-line is watched for more.
@@ -51,6 +53,29 @@ pub(super) struct Source {
     plain: Mutex<Option<Input>>,
 }
 
+/// Writes a decoded copy in the place of a worker, and queues for one again every few MiB.
+struct Paced<'a> {
+    file: &'a File,
+    lane: Option<&'a Lane>,
+    turn: Option<Turn>,
+    left: usize,
+}
+
+impl Write for Paced<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.left == 0 {
+            self.turn = self.lane.map(|lane| lane.turn(self.turn.take()));
+            self.left = 8 << 20;
+        }
+        self.left = self.left.saturating_sub(bytes.len());
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 enum Change {
     None,
     Grew,
@@ -83,15 +108,22 @@ impl Source {
         self.plain.try_lock().is_some_and(|plain| plain.is_some()) || !self.needs_copy().unwrap_or(false)
     }
 
-    /// The source as plain input, or at least the first `enough` bytes of that.
-    pub fn decode(&self, engine: &Engine, enough: u64) -> Result<Input> {
+    /// The source as plain input, or at least the first `enough` bytes of that. With a `lane`,
+    /// decoding takes turns with the pool's other work.
+    pub fn decode(&self, engine: &Engine, enough: u64, lane: Option<&Lane>) -> Result<Input> {
         let (Kind::Csv(packing), true) = (self.seen.kind, self.needs_copy()?) else {
             return Ok(self.raw.clone());
         };
         let in_cache = engine.disk.as_ref().and_then(|disk| disk.scratch_file().ok());
         let copy = in_cache.map_or_else(tempfile::tempfile, Ok);
-        let mut copy = copy.or_cannot("make a file for the decoded copy of", &self.seen.path)?;
-        let encoding = unpack::unpack(&self.raw, packing, &self.seen.settings, enough, &mut copy)?;
+        let copy = copy.or_cannot("make a file for the decoded copy of", &self.seen.path)?;
+        let encoding = unpack::unpack(
+            &self.raw,
+            packing,
+            &self.seen.settings,
+            enough,
+            &mut Paced { file: &copy, lane, turn: None, left: 0 },
+        )?;
         engine.counters.decodes.fetch_add(1, Relaxed);
         let len = copy.metadata().or_cannot("read the decoded copy of", &self.seen.path)?.len();
         let mut input = Input::new(Arc::new(copy), len, Arc::default());
@@ -99,14 +131,17 @@ impl Source {
         Ok(input)
     }
 
-    pub fn conversion(&self, engine: &Engine, to: Format) -> Result<Conversion> {
+    pub fn plain(&self, engine: &Engine, lane: Option<&Lane>) -> Result<Input> {
         let mut plain = self.plain.lock();
-        let input = match &*plain {
-            Some(input) => input.clone(),
-            None => plain.insert(self.decode(engine, u64::MAX)?).clone(),
-        };
+        match &*plain {
+            Some(input) => Ok(input.clone()),
+            None => Ok(plain.insert(self.decode(engine, u64::MAX, lane)?).clone()),
+        }
+    }
+
+    pub fn conversion(&self, engine: &Engine, to: Format) -> Result<Conversion> {
         Ok(Conversion {
-            input,
+            input: self.plain(engine, None)?,
             from: self.seen.kind,
             to,
             settings: self.seen.settings.clone(),
@@ -131,6 +166,10 @@ impl Source {
         }
     }
 
+    pub fn has_grown(&self) -> bool {
+        matches!(self.change(), Change::Grew)
+    }
+
     pub fn is_unchanged(&self) -> bool {
         matches!(self.change(), Change::None | Change::Unlinked)
     }
@@ -141,7 +180,7 @@ impl Source {
         while matches!(self.change(), Change::None) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(10));
         }
-        matches!(self.change(), Change::Grew)
+        self.has_grown()
     }
 
     /// Runs `pass` over one version of the source. It is told whether the source is growing, and
@@ -149,6 +188,7 @@ impl Source {
     fn read_once<T>(
         &self,
         engine: &Engine,
+        lane: &Lane,
         to: Format,
         pass: &impl Fn(&Conversion, bool) -> Result<(T, Vec<Extent>)>,
     ) -> Result<Option<T>> {
@@ -156,8 +196,8 @@ impl Source {
         let is_text = matches!(self.seen.kind, Kind::Csv(_));
         // A decoded copy stands still, so it is the bytes behind it that have to be checked.
         let packed = self.needs_copy()?.then(|| Extent::read(&self.raw, 0..self.raw.len())).transpose()?;
+        let len = self.plain(engine, Some(lane))?.len();
         let conversion = self.conversion(engine, to)?;
-        let len = conversion.input.len();
         let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
         let mut is_growing = is_text && !ends_a_line && self.grows_soon();
         let mut result = pass(&conversion, is_growing);
@@ -190,6 +230,7 @@ impl Source {
 pub(super) fn read_steadily<T>(
     wanted: &SourceFile,
     engine: &Engine,
+    lane: &Lane,
     to: Format,
     recall: impl Fn(&SourceFile) -> Option<T>,
     pass: impl Fn(&SourceFile, &Conversion, bool) -> Result<(T, Vec<Extent>)>,
@@ -201,7 +242,7 @@ pub(super) fn read_steadily<T>(
             return Ok((source, known, false));
         }
         match source
-            .read_once(engine, to, &|conversion, is_growing| pass(&source.seen, conversion, is_growing))
+            .read_once(engine, lane, to, &|conversion, is_growing| pass(&source.seen, conversion, is_growing))
         {
             Ok(Some(value)) => return Ok((source, value, true)),
             Err(fault) if source.is_unchanged() => return Err(fault),

@@ -194,6 +194,8 @@ fn a_pin_keeps_todays_reading_for_tomorrows_file() {
     assert_eq!(csv_of(&site.converted("a.csv", &[])), "\"a \"\"b\"\"\",day,zip\n1200.0,2031-01-02,48200\n");
     site.write("a.csv", "Title\n\n\"a \"\"b\"\"\";day;zip\nsoon;02/01/2031;48200\n");
     assert_refused(&site.sh("$TWINFS convert data/a.csv -o -"), &["line 4", "expected double"]);
+    site.write("a.csv", "\"a \"\"b\"\"\";day;zip\n1,5;02/01/2031;48200\nx;y;z\n2;03/01/2031;48201\n");
+    assert_refused(&site.sh("$TWINFS convert data/a.csv -o -"), &["does not have"]);
 }
 
 #[test]
@@ -228,4 +230,13 @@ fn the_library_mounts_and_unmounts() {
     assert_eq!(csv_of(&stdout(site.sh("cat mnt/a.parquet"))), "a,b\n1,2\n");
     mount.unmount().unwrap();
     assert!(!site.is_mounted());
+}
+
+#[test]
+fn nothing_of_the_daemon_may_lie_in_the_source_folder() {
+    let site = Site::with(&[("a.csv", b"a,b\n1,2\n")]);
+    for rest in ["new/../data/in", "mnt --cache-dir new/../data/cache", "mnt --log data/log"] {
+        assert_refused(&site.sh(&format!("$TWINFS mount data {rest}")), &["source folder"]);
+    }
+    assert_eq!(site.run("ls data"), "a.csv\n");
 }

@@ -88,3 +88,37 @@ fn measuring_a_folder_costs_in_proportion_to_its_files() {
     site.run("$TWINFS warm mnt");
     assert_eq!((site.counter("surveys"), site.counter("measures")), (201, 201));
 }
+
+#[test]
+fn no_schema_is_settled_without_a_sibling_that_only_lacks_room() {
+    if !is_root("a small disk") {
+        return;
+    }
+    let rows = format!("n,m\n{}2.5,1\n", "1,1\n".repeat(2_000_000));
+    let mut site = Site::with(&[("a.csv", b"n,m\n1,2\n"), ("b.csv", rows.as_bytes())]);
+    site.run("gzip data/b.csv; mkdir cache; mount -t tmpfs -o size=6m tmpfs cache");
+    site.remount("--only parquet");
+    let early = site.sh("cat mnt/a.parquet");
+    let late = site.sh("mount -o remount,size=60m cache; sleep 0.6; cat mnt/a.parquet; umount -l cache");
+    assert_refused(&early, &["Input/output error"]);
+    assert_eq!(csv_of(&stdout(late)), "n,m\n1.0,2\n");
+}
+
+#[test]
+fn decimal_commas_among_semicolons_prove_nothing_for_a_file_of_commas() {
+    let site =
+        Site::with(&[("a.csv", b"k;p\na;1,5\n"), ("b.csv", b"k,p\nb,1.250\n")]).mount("--only parquet");
+    assert_eq!(
+        [values(&site, "a.parquet"), values(&site, "b.parquet")],
+        ["k,p\na,\"1,5\"\n", "k,p\nb,1.250\n"]
+    );
+}
+
+#[test]
+fn under_only_a_link_to_a_hidden_file_shows_as_its_table() {
+    let parquet = parquet_of(b"a,b\n1,2\n", &[]);
+    let site = Site::with(&[("blobs/0a1b", &parquet)]);
+    site.run("ln -s blobs/0a1b data/t.parquet");
+    let site = site.mount("--only parquet");
+    assert!(site.read("t.parquet") == parquet && site.names("blobs").is_empty());
+}

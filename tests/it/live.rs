@@ -123,7 +123,8 @@ fn a_growing_source_stays_readable_and_never_shows_half_a_record() {
                 std::thread::sleep(Duration::from_millis(1));
             }
         });
-        let copies: Vec<_> = (0..15).map(|_| site.sh("cp -f mnt/a.parquet copy; cat copy")).collect();
+        let copies: Vec<_> =
+            (0..15).map(|_| site.sh("sleep 0.1; cp -f mnt/a.parquet copy; cat copy")).collect();
         is_done.store(true, Relaxed);
         copies
     });
@@ -140,4 +141,76 @@ fn a_growing_source_stays_readable_and_never_shows_half_a_record() {
         })
         .collect();
     assert!(lengths.is_sorted() && lengths[0] < lengths[14], "{lengths:?}");
+}
+
+#[test]
+fn the_stat_and_the_open_of_a_growing_source_mostly_see_one_version() {
+    let site = Site::with(&[("a.csv", &table(2000, 1))]).mount("");
+    let (row, is_done) =
+        (text(&table(1, 1)).lines().last().unwrap().to_owned() + "\n", AtomicBool::new(false));
+    let mut source = File::options().append(true).open(site.source("a.csv")).unwrap();
+    let agreeing = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                source.write_all(row.as_bytes()).unwrap();
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        });
+        let twin = site.mounted("a.parquet");
+        let agrees = |_: &i32| {
+            let size = twin.metadata().map(|metadata| metadata.len()).ok();
+            std::thread::sleep(Duration::from_millis(10));
+            size.is_some() && size == std::fs::read(&twin).map(|bytes| bytes.len() as u64).ok()
+        };
+        let agreeing = (0..30).filter(agrees).count();
+        is_done.store(true, Relaxed);
+        agreeing
+    });
+    assert!(agreeing >= 20, "{agreeing} of 30");
+    std::thread::sleep(Duration::from_secs(1));
+    assert!(site.read("a.parquet") == site.converted("a.csv", &[]));
+}
+
+#[test]
+fn a_twin_that_is_bound_elsewhere_keeps_its_version_or_fails() {
+    if !is_root("bind mounts") {
+        return;
+    }
+    for first in ["true", "cat mnt/a.parquet >/dev/null; sleep 0.5"] {
+        let site = Site::with(&[("a.csv", &table(100, 1)), ("next", &table(5000, 2))]).mount("");
+        let twin = site.converted("a.csv", &[]);
+        let bound = "touch bound; mount --bind mnt/a.parquet bound; cat bound >old; mv data/next data/a.csv; sleep 1; stat -c %s bound; ! cat bound";
+        let output = site.sh(&format!("unshare -m sh -ec '{first}; {bound}'"));
+        assert!(text(&output.stderr).contains("Stale"), "{output:?}");
+        assert_eq!(text(&output.stdout), format!("{}\n", twin.len()));
+        assert!(std::fs::read(site.path("old")).unwrap() == twin);
+    }
+}
+
+#[test]
+fn callers_that_cannot_be_identified_get_exact_sizes_of_a_changing_source() {
+    if !is_root("PID namespaces") {
+        return;
+    }
+    let site = Site::with(&[("a.csv", &table(100, 0))]);
+    let mut daemon = std::process::Command::new("unshare");
+    daemon.args(["-pf", "--kill-child", TWINFS, "mount", "-f", "data", "mnt", "--cache-dir", "cache"]);
+    let mut daemon = daemon.current_dir(site.path("")).stderr(std::process::Stdio::null()).spawn().unwrap();
+    eventually("it mounts", || site.is_mounted());
+    let read_whole = || -> std::io::Result<bool> {
+        let mut file = File::open(site.mounted("a.parquet"))?;
+        Ok(file.metadata()?.len() == std::io::copy(&mut file, &mut std::io::sink())?)
+    };
+    let outcomes: Vec<_> = std::thread::scope(|scope| {
+        let readers: Vec<_> =
+            (0..5).map(|_| scope.spawn(|| (0..40).map(|_| read_whole()).collect::<Vec<_>>())).collect();
+        for round in (1..).take_while(|_| !readers.iter().all(|reader| reader.is_finished())) {
+            site.replace("a.csv", table(100 + round, round));
+            std::thread::sleep(Duration::from_millis(3));
+        }
+        readers.into_iter().flat_map(|reader| reader.join().unwrap()).collect()
+    });
+    site.run("umount -l mnt");
+    daemon.wait().unwrap();
+    assert!(outcomes.iter().all(|outcome| matches!(outcome, Ok(true))), "{outcomes:?}");
 }

@@ -1,0 +1,66 @@
+//! Holds one version of a growing source for a moment.
+//!
+//! An engine opens a file several times for one query, and `tar` takes the size before it opens. If
+//! each got a later version than the last, none of them could read the twin of a busy log.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Spec, Stamp, Twin, Version};
+
+/// No version is held for longer, so that a change still shows within a second.
+pub(super) const LONGEST: Duration = Duration::from_millis(900);
+/// After this long, a version ends at the first pause between its callers.
+const USUAL: Duration = Duration::from_millis(400);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// By name, the twins whose sources grew while they were measured.
+#[derive(Default)]
+pub(super) struct Growing(HashMap<PathBuf, Held>);
+
+pub(super) struct Held {
+    spec: Spec,
+    twin: Arc<Twin>,
+    since: Instant,
+    asked: Instant,
+}
+
+/// Whether `later` asks for the same twin as `earlier`, but for a source that has become longer.
+pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
+    let rights = |stamp: &Stamp| (stamp.uid, stamp.gid, stamp.mode);
+    let (then, now) = (&earlier.source, &later.source);
+    now.stamp.is_same_file(&then.stamp)
+        && now.stamp.size > then.stamp.size
+        && rights(&now.stamp) == rights(&then.stamp)
+        && (&later.name, later.to, &now.settings) == (&earlier.name, earlier.to, &then.settings)
+        && later.broken.is_none()
+}
+
+impl Growing {
+    /// Returns what was held before, to be dropped outside any lock.
+    pub fn landed(&mut self, spec: &Spec, twin: Option<Arc<Twin>>) -> Option<Held> {
+        let Some(twin) = twin else {
+            return self.0.remove(&spec.name);
+        };
+        let now = Instant::now();
+        self.0.insert(spec.name.clone(), Held { spec: spec.clone(), twin, since: now, asked: now })
+    }
+
+    pub fn version(&mut self, spec: &Spec) -> Option<Version> {
+        let held = self.0.get_mut(&spec.name)?;
+        let limit = if held.asked.elapsed() < PAUSE { LONGEST } else { USUAL };
+        let is_still_growing = !spec.source.stamp.time_until(LONGEST).is_zero();
+        (held.since.elapsed() < limit && is_still_growing && has_only_grown(&held.spec, spec)).then(|| {
+            held.asked = Instant::now();
+            held.twin.version
+        })
+    }
+
+    /// Lets go of what has expired, and of the versions that `is_bad`.
+    pub fn take_if(&mut self, is_bad: impl Fn(&Version) -> bool) -> Vec<Held> {
+        let gone = self.0.extract_if(|_, held| held.since.elapsed() > LONGEST || is_bad(&held.twin.version));
+        gone.map(|(_, held)| held).collect()
+    }
+}
