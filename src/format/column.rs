@@ -55,6 +55,10 @@ pub(crate) enum Logical {
     /// A signed integer of this many bits, fewer than 32.
     Narrow(u8),
     Unsigned,
+    /// Sixteen bytes, lowest first.
+    Int128 {
+        is_signed: bool,
+    },
     Decimal {
         precision: u32,
         scale: u32,

@@ -224,6 +224,21 @@ fn a_preview_reads_only_the_start_of_a_huge_page() {
 
 /// The cache is keyed by the converter's version, and not by the bytes that it makes.
 #[test]
+fn times_that_arrow_stores_as_bare_integers_are_times() {
+    let columns: Vec<ArrayRef> = vec![
+        Arc::new(TimestampSecondArray::from(vec![86_401])),
+        Arc::new(TimestampSecondArray::from(vec![86_401]).with_timezone("+02:00")),
+        Arc::new(Date64Array::from(vec![86_400_000])),
+        Arc::new(Time32SecondArray::from(vec![61])),
+    ];
+    let (csv, _) = twin(&conversion(&to_parquet(columns, 1), Kind::Parquet, &[])).unwrap();
+    assert_eq!(
+        String::from_utf8(csv).unwrap(),
+        "c0,c1,c2,c3\n1970-01-02 00:00:01,1970-01-02 00:00:01+00:00,1970-01-02 00:00:00,00:01:01\n"
+    );
+}
+
+#[test]
 fn what_the_fuzzer_found_stays_mended() {
     check_any_text(b"disi,n\ncr\xc3\xa8meartem;price\nbolt;3!e,75\nnu\xda;1.212,!40\xe2\x82\xac,0@\0\x01\0\0\0\0\0\0\0\0\0\0country,20\"1\",\"mp\\\"\n\"2\",\"D:\\,33,32ountry,20\"1\",\"mp\\\"\n\"2\",\"D:\\,\0\0\0\0\0\0\0\"\n\"2\"3\0\0\n");
 }

@@ -127,6 +127,10 @@ def test_duckdbs_steps_of_more_than_32_bits(mount, tmp_path):
     assert (mount(tmp_path) / "t.csv").read_text().split() == ["v", *map(str, values)]
 
 
-def test_a_type_that_only_polars_knows_spoils_no_other_column(mount, tmp_path):
-    pl.DataFrame({"n": [5], "wide": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "t.parquet")
-    assert (mount(tmp_path) / "t.csv").read_text() == f"n,wide\n5,{'00' * 15}01\n"
+@pytest.mark.parametrize(
+    ("dtype", "values"), [(pl.Int128, [1, -2, -(2**127), 2**127 - 1]), (pl.UInt128, [1, 2**128 - 1])]
+)
+def test_the_128_bit_integers_of_polars_are_numbers(mount, tmp_path, dtype, values):
+    frame = pl.DataFrame({"flat": pl.Series(values, dtype=dtype)})
+    frame.with_columns(nested=pl.concat_list("flat")).write_parquet(tmp_path / "t.parquet")
+    assert (mount(tmp_path) / "t.csv").read_text().split() == ["flat,nested", *(f"{n},[{n}]" for n in values)]

@@ -133,6 +133,11 @@ pub(super) fn put_stored_decimal(out: &mut Vec<u8>, bytes: &[u8], scale: u32) {
     put_scaled(out, &digits.iter().rev().map(|digit| digit + b'0').collect::<Vec<_>>(), scale);
 }
 
+pub(super) fn put_int128(out: &mut Vec<u8>, bytes: &[u8], is_signed: bool) {
+    let (bits, mut text) = (u128::from_le_bytes(bytes.try_into().unwrap_or_default()), itoa::Buffer::new());
+    out.extend_from_slice(if is_signed { text.format(bits as i128) } else { text.format(bits) }.as_bytes());
+}
+
 #[inline(always)]
 pub(super) fn put_float<F: zmij::Float + Copy + Into<f64>>(out: &mut Vec<u8>, value: F) {
     out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes());

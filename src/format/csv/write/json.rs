@@ -275,9 +275,11 @@ impl Cursor<'_> {
         self.entry += 1;
         self.value += 1;
         Ok(match self.scalar {
-            Scalar::Bool | Scalar::Signed | Scalar::Unsigned { .. } | Scalar::Decimal { .. } => {
-                Written::Literal
-            }
+            Scalar::Bool
+            | Scalar::Signed
+            | Scalar::Unsigned { .. }
+            | Scalar::Int128 { .. }
+            | Scalar::Decimal { .. } => Written::Literal,
             // JSON has no NaN and no infinity, so those are strings.
             Scalar::Float | Scalar::Double | Scalar::Half if text.last().is_some_and(u8::is_ascii_digit) => {
                 Written::Literal

@@ -14,6 +14,9 @@ pub(super) enum Scalar {
     Unsigned {
         mask: u64,
     },
+    Int128 {
+        is_signed: bool,
+    },
     Float,
     Double,
     Half,
@@ -67,6 +70,7 @@ impl Scalar {
             (Physical::Fixed(2), Logical::Float16) => Self::Half,
             (Physical::Fixed(12), Logical::Interval) => Self::Interval,
             (Physical::Fixed(16), Logical::Uuid) => Self::Uuid,
+            (Physical::Fixed(16), Logical::Int128 { is_signed }) => Self::Int128 { is_signed },
             (_, logical) if logical == Logical::Text || binary == Binary::Text => Self::Text,
             _ => Self::Hex,
         }
@@ -79,6 +83,7 @@ impl Scalar {
             Self::Signed => "int",
             Self::Unsigned { mask: u64::MAX } => "decimal(20,0)",
             Self::Unsigned { .. } => "int",
+            Self::Int128 { .. } => "decimal(39,0)",
             Self::Float | Self::Half => "float",
             Self::Double => "double",
             Self::Date => "date",
@@ -120,6 +125,9 @@ impl Scalar {
             }),
             Self::Signed => visitor.visit(signed, put_signed),
             Self::Unsigned { mask } => visitor.visit(words, |out, word| put_unsigned(out, word & mask)),
+            Self::Int128 { is_signed } => {
+                visitor.visit(strings, |out, bytes| put_int128(out, bytes, is_signed))
+            }
             Self::Float => visitor.visit(words, |out, word| put_float(out, f32::from_bits(word as u32))),
             Self::Double => visitor.visit(words, |out, word| put_float(out, f64::from_bits(word))),
             Self::Half => {

@@ -1,5 +1,6 @@
 //! Reads a Parquet source: its schema, and the rows of any row group from any row on.
 
+mod arrow;
 mod chunk;
 mod glimpse;
 mod page;

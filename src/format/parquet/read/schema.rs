@@ -1,6 +1,5 @@
 //! A Parquet file's schema as [`Node`]s.
 
-use arrow_schema::{DataType, TimeUnit as ArrowUnit};
 use parquet::basic::{self, ConvertedType as Old, LogicalType as New, TimeUnit};
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::Type;
@@ -8,14 +7,13 @@ use parquet::schema::types::Type;
 use crate::error::{Fault, Result};
 use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit};
 use crate::format::parquet::damaged;
-use crate::pool::guarded;
 
 /// Keeps the work of printing one decimal small.
 const MAX_PRECISION: i32 = 1000;
 
 pub(super) fn convert(file: &FileMetaData) -> Result<Vec<Node>> {
     let mut schema = nodes(file.schema())?;
-    apply_arrow_types(file, &mut schema);
+    super::arrow::apply_types(file, &mut schema);
     Ok(schema)
 }
 
@@ -96,56 +94,4 @@ fn leaf_type(field: &Type) -> Result<LeafType> {
         _ => Logical::Plain,
     };
     Ok(LeafType::new(physical, logical))
-}
-
-/// Arrow's Rust writer stores some kinds of time as bare integers, and says so only in a schema of
-/// its own in the footer.
-fn apply_arrow_types(file: &FileMetaData, schema: &mut [Node]) {
-    let Some(pairs) = file.key_value_metadata() else {
-        return;
-    };
-    // The library panics on types that it does not know, such as the 128-bit integers of Polars.
-    let Ok(Ok(arrow)) =
-        guarded(|| Ok(parquet::arrow::parquet_to_arrow_schema(file.schema_descr(), Some(pairs))))
-    else {
-        return;
-    };
-    let mut types = Vec::new();
-    arrow.fields().iter().for_each(|field| leaf_types(field.data_type(), &mut types));
-    if types.len() == file.schema_descr().num_columns() {
-        retype(schema, &mut types.into_iter());
-    }
-}
-
-fn leaf_types<'a>(kind: &'a DataType, out: &mut Vec<&'a DataType>) {
-    match kind {
-        DataType::Struct(fields) => fields.iter().for_each(|field| leaf_types(field.data_type(), out)),
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::ListView(item)
-        | DataType::LargeListView(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::Map(item, _) => leaf_types(item.data_type(), out),
-        DataType::Dictionary(_, values) => leaf_types(values, out),
-        _ => out.push(kind),
-    }
-}
-
-fn retype<'a>(nodes: &mut [Node], types: &mut impl Iterator<Item = &'a DataType>) {
-    for node in nodes {
-        match &mut node.kind {
-            NodeKind::Group(_, children) => retype(children, types),
-            NodeKind::Leaf(leaf) => {
-                let is_bare = leaf.logical == Logical::Plain && leaf.physical.is_word();
-                leaf.logical = match types.next().filter(|_| is_bare) {
-                    Some(DataType::Timestamp(ArrowUnit::Second, zone)) => {
-                        Logical::Timestamp { unit: Unit::Seconds, utc: zone.is_some() }
-                    }
-                    Some(DataType::Date64) => Logical::Timestamp { unit: Unit::Millis, utc: false },
-                    Some(DataType::Time32(ArrowUnit::Second)) => Logical::Time { unit: Unit::Seconds },
-                    _ => leaf.logical,
-                };
-            }
-        }
-    }
 }

@@ -237,7 +237,12 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
             detailed(element, 10, &|integer| _ = integer.put(1, bits as i8).flag(2, true));
         }
         Logical::Plain => {}
-        Logical::Uuid | Logical::Float16 | Logical::Interval | Logical::Unsigned | Logical::Time { .. } => {
+        Logical::Uuid
+        | Logical::Float16
+        | Logical::Interval
+        | Logical::Unsigned
+        | Logical::Int128 { .. }
+        | Logical::Time { .. } => {
             unreachable!("only Parquet sources have {logical:?}, and they get no Parquet twin")
         }
     }
