@@ -241,6 +241,7 @@ fn times_that_arrow_stores_as_bare_integers_are_times() {
 #[test]
 fn what_the_fuzzer_found_stays_mended() {
     check_any_text(b"disi,n\ncr\xc3\xa8meartem;price\nbolt;3!e,75\nnu\xda;1.212,!40\xe2\x82\xac,0@\0\x01\0\0\0\0\0\0\0\0\0\0country,20\"1\",\"mp\\\"\n\"2\",\"D:\\,33,32ountry,20\"1\",\"mp\\\"\n\"2\",\"D:\\,\0\0\0\0\0\0\0\"\n\"2\"3\0\0\n");
+    check_any_text(b"\"id,\"flodsim\n\x0c\n60002d,\"flodsim\n\x0c\n600024, old\ner-\"\n\"1\"T4, old\ner-\"\n\"1\"T\" \"   B   ");
 }
 
 #[test]

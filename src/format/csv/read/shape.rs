@@ -234,7 +234,7 @@ fn after_last_line_end(input: &Input) -> Result<u64> {
 /// Where the data ends, once blank lines and `footer` other lines are taken off its end.
 fn data_end(input: &Input, data: Range<u64>, dialect: Dialect, footer: u64) -> Result<u64> {
     let is_delimiter = |byte: u8| Some(byte) == dialect.delimiter;
-    let is_blank = |byte: u8| b" \t\r\n".contains(&byte) && !is_delimiter(byte);
+    let is_blank = |byte: u8| byte.is_ascii_whitespace() && !is_delimiter(byte);
     search_tail(input, data, |tail| {
         let mut end = tail.len();
         let mut left = footer;

@@ -169,7 +169,7 @@ impl Quoting {
         let is_formula =
             self.guards_formulas && text.first().is_some_and(|first| b"=+-@\t\r".contains(first));
         // On a line of its own, `\.` ends PostgreSQL's input, and spaces are skipped as blank.
-        let misleads = self.is_alone && (text == b"\\." || text.iter().all(|byte| b" \t".contains(byte)));
+        let misleads = self.is_alone && (text == b"\\." || text.trim_ascii().is_empty());
         let is_quoted = text.is_empty()
             || text == self.null
             || misleads

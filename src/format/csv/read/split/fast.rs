@@ -62,7 +62,7 @@ pub(in super::super) fn split(
     let block = split.block(text, starts);
     let is_regular = |row: usize| {
         let bytes = &text[starts[row * width] as usize..starts[(row + 1) * width] as usize];
-        let is_blank = |&byte: &u8| Some(byte) == dialect.delimiter || b" \t\r\n".contains(&byte);
+        let is_blank = |&byte: &u8| Some(byte) == dialect.delimiter || byte.is_ascii_whitespace();
         bytes.last() == Some(&b'\n')
             && Some(bytes[0]) != dialect.comment
             && !bytes.iter().all(is_blank)
