@@ -5,10 +5,11 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
+
+from peers import connect
 
 SHAPES = ("lineitem", "floats", "text", "wide")
 
@@ -77,7 +78,7 @@ class Data:
         source = self.csv(shape)
 
         def make(folder: Path) -> None:
-            duckdb.connect().read_csv(str(source)).write_parquet(str(folder / f"{shape}.parquet"))
+            connect().read_csv(str(source)).write_parquet(str(folder / f"{shape}.parquet"))
 
         return self._made(f"{shape}-parquet", make) / f"{shape}.parquet"
 
@@ -98,7 +99,7 @@ class Data:
             if writer == "pyarrow":
                 pq.write_table(pq.read_table(source), out, row_group_size=1 << 26)
             else:
-                duckdb.connect().read_parquet(str(source)).write_parquet(str(out), row_group_size=1 << 26)
+                connect().read_parquet(str(source)).write_parquet(str(out), row_group_size=1 << 26)
 
         return self._made(f"one-row-group-{writer}", make) / "lineitem.parquet"
 

@@ -12,6 +12,11 @@ import pyarrow.parquet as pq
 from harness import cat, seconds
 
 
+def connect() -> duckdb.DuckDBPyConnection:
+    """Without the progress bar, which would be printed into the table."""
+    return duckdb.connect().execute("SET enable_progress_bar = false")
+
+
 def with_polars(source: Path, out: Path) -> None:
     if source.suffix == ".csv":
         pl.scan_csv(source, try_parse_dates=True).sink_parquet(out, compression="snappy")
@@ -21,9 +26,9 @@ def with_polars(source: Path, out: Path) -> None:
 
 def with_duckdb(source: Path, out: Path) -> None:
     if source.suffix == ".csv":
-        duckdb.connect().read_csv(str(source)).write_parquet(str(out))
+        connect().read_csv(str(source)).write_parquet(str(out))
     else:
-        duckdb.connect().read_parquet(str(source)).write_csv(str(out))
+        connect().read_parquet(str(source)).write_csv(str(out))
 
 
 def with_pyarrow(source: Path, out: Path) -> None:
@@ -69,5 +74,5 @@ def querying(name: str, folder: Path, extension: str = "parquet") -> float:
     """The seconds of one query in a new connection, which has cached nothing."""
     paths = {table: str(folder / f"{table}.{extension}").replace("'", "''") for table in TABLES}
     query = QUERIES[name].format_map({table: f"'{path}'" for table, path in paths.items()})
-    with duckdb.connect() as connection:
+    with connect() as connection:
         return seconds(lambda: connection.sql(query).fetchall())
