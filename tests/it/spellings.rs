@@ -136,6 +136,7 @@ fn ragged_and_empty_rows_follow_their_settings() {
     check(&[
         ("a,b\n1,2\n3,4,5,6\n", &["bad_rows=keep"], "a,b,column_3,column_4\n1,2,,\n3,4,5,6\n", "line 3"),
         ("a,b\n1,2\n,\n3,4\n,\n", &[], "a,b\n1,2\n3,4\n", "skipped 2 rows"),
+        ("a,b\n1,2\n\x0c,\n3,4\n\x0c\n", &[], "a,b\n1,2\n3,4\n", "skipped"),
         ("a,b\n1,2\n,\n3,4\n", &["keep_empty_rows=true"], "a,b\n1,2\n,\n3,4\n", ""),
     ]);
 }
