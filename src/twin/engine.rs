@@ -255,7 +255,7 @@ impl Engine {
 
     pub(super) fn cache_segment(&self, key: Digest, bytes: Bytes) {
         let weight = bytes.len() as u64;
-        self.memory.put(key, Arc::new(bytes), weight, self.parking.used());
+        self.memory.put(key, Arc::new(bytes), weight, self.parking.charged());
     }
 
     /// A layout or the like, from either cache.
@@ -283,6 +283,6 @@ impl Engine {
 
     fn hold<T: Send + Sync + 'static>(&self, key: Digest, value: &Arc<T>, stored_len: usize) {
         // In memory it has pointers and full-width numbers where its stored form has neither.
-        self.memory.put(key, value.clone(), 3 * stored_len as u64 + 1024, self.parking.used());
+        self.memory.put(key, value.clone(), 3 * stored_len as u64 + 1024, self.parking.charged());
     }
 }

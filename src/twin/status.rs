@@ -68,7 +68,7 @@ impl Engine {
         EngineStatus {
             threads: self.pool.threads(),
             memory_cache: CacheStatus {
-                used_bytes: self.memory.used() + self.parking.used(),
+                used_bytes: self.memory.used() + self.parking.charged(),
                 limit_bytes: self.memory.limit(),
                 hits: counters.memory_hits.load(Relaxed),
                 misses: counters.memory_misses.load(Relaxed),

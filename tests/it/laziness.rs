@@ -123,3 +123,14 @@ fn a_slow_twin_holds_up_no_other_request() {
         cat.wait().unwrap();
     }
 }
+
+#[test]
+fn text_that_fits_the_cache_is_made_once_however_large_its_pages() {
+    let row = |row: u64| (0..100).map(move |column| 100_000 + (row * 7919 + column * 104_729) % 900_000);
+    let line = |cells: Vec<String>| cells.join(",") + "\n";
+    let mut csv = line((0..100).map(|column| format!("c{column}")).collect());
+    csv.extend((0..20_000).map(|at| line(row(at).map(|cell| cell.to_string()).collect())));
+    let site = Site::with(&[("wide.parquet", &parquet_of(csv.as_bytes(), &[]))]).mount("--cache-size 20MiB");
+    assert!(site.read("wide.csv") == csv.as_bytes());
+    assert_eq!(site.counter("renders"), 0);
+}

@@ -21,8 +21,10 @@ impl Parking {
         Arc::new(Self { used: AtomicU64::new(0), limit, reserved })
     }
 
-    pub fn used(&self) -> u64 {
-        self.used.load(Relaxed)
+    /// What counts against the memory cache. If the decoders of one very large row group counted in
+    /// full, they would evict the text that they have just made.
+    pub fn charged(&self) -> u64 {
+        self.used.load(Relaxed).min(self.limit)
     }
 }
 
