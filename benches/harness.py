@@ -1,5 +1,6 @@
 """Mounts, clocks and medians."""
 
+import mmap
 import os
 import statistics
 import subprocess
@@ -20,6 +21,20 @@ def run(*command: str | Path) -> None:
 
 def cat(*paths: Path) -> None:
     run("cat", *paths)
+
+
+def prepare(source: Path) -> None:
+    """Puts a file or a folder in the page cache, and touches as much free memory as a trial may want.
+
+    A virtual machine may hand idle memory back to its host. Getting it again can take longer than a
+    conversion, and a trial would be spared that only if the one before it had just freed enough.
+    """
+    files = [path for path in (source, *source.glob("*")) if path.is_file()]
+    cat(*files)
+    os.sync()
+    free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
+    size = min(8 * sum(path.stat().st_size for path in files), free * 3 // 4)
+    mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -49,8 +64,7 @@ class Mount:
 @contextmanager
 def mounted(source: Path, *flags: str, cache: Path | None = None) -> Iterator[Mount]:
     """A new mount, with its sources in the page cache and, unless one is given, an empty cache folder."""
-    run("find", source, "-type", "f", "-exec", "cat", "{}", "+")
-    os.sync()
+    prepare(source)
     with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
         point = Path(scratch, "mnt")
         run(TWINFS, "mount", source, point, "--cache-dir", cache or Path(scratch, "cache"), *flags)

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.csv as pc
 import pyarrow.parquet as pq
 
-from harness import cat, seconds
+from harness import prepare, seconds
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -44,7 +44,7 @@ PEERS = {"Polars": with_polars, "DuckDB": with_duckdb, "pyarrow": with_pyarrow}
 
 def converting(peer: Callable[[Path, Path], None], source: Path) -> float:
     """The seconds that a peer takes to write the other format to memory."""
-    cat(source)
+    prepare(source)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
         return seconds(lambda: peer(source, Path(memory, "out")))
 
