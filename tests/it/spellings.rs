@@ -69,6 +69,22 @@ fn dialects_give_the_same_table() {
 }
 
 #[test]
+fn a_totals_row_is_kept_with_a_note_though_it_spoils_no_type() {
+    const ROWS: &str = "id,part,n\n1,nut,1\n2,bolt,2\n";
+    let with = |last: &str| format!("{ROWS}{last}");
+    check(&[
+        ("part,n\nnut,1\nbolt,2\nTotal,3", &[], "part,n\nnut,1\nbolt,2\nTotal,3\n", "\"Total\", is kept"),
+        ("part;n\r\nnut;1\r\nSumme;1\r\n;\r\n", &[], "part,n\nnut,1\nSumme,1\n", "\"Summe\", is kept"),
+        (&with(",\"GRAND TOTAL:\",3\n\n"), &[], &with(",GRAND TOTAL:,3\n"), "skip_footer = 1"),
+        (&with(",Total,3\nprinted today\n"), &["skip_footer=1"], &with(",Total,3\n"), "skip_footer = 2"),
+        (&with(",Total,3\n"), &["skip_footer=1"], ROWS, ""),
+        (&with("3,Total,3\n"), &[], &with("3,Total,3\n"), ""),
+        (&with(",Total Recall,3\n"), &[], &with(",Total Recall,3\n"), ""),
+        ("total,n\n", &[], "total,n\n", ""),
+    ]);
+}
+
+#[test]
 fn quoting_may_first_show_far_into_the_file() {
     let start = format!("part,n\n{}", "bolt,1\n".repeat(20_000));
     let with = |tail: &str| format!("{start}{tail}");

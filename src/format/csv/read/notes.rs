@@ -1,15 +1,36 @@
 //! Puts flaws and doubts into words: as a note if the twin goes on, and as a fault if it cannot.
 
+use std::ops::Range;
+
 use super::MAX_RECORD;
 use super::chunk::{Flaw, MOST_PADDING, Reader};
 use super::split::Dialect;
 use super::typing::cell::Class;
 use super::typing::{Doubt, Evidence, Place, Witness, marks};
-use crate::error::{Fault, Remedy, TextFault, counted, excerpt, printable};
+use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt, printable};
 use crate::format::column::MAX_COLUMNS;
 use crate::format::input::Input;
 use crate::format::layout::DialectPart;
 use crate::settings::{BadRows, Settings, toml_string};
+
+const TOTAL_LABELS: &[&str] = &[
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "total général",
+    "total general",
+    "totale",
+    "totaal",
+    "summe",
+    "gesamt",
+    "gesamtergebnis",
+    "insgesamt",
+    "итого",
+    "合计",
+    "总计",
+    "合計",
+];
 
 pub(super) struct Scribe<'a> {
     pub input: &'a Input,
@@ -68,6 +89,25 @@ impl<'a> Scribe<'a> {
         let line = &text[from.unwrap_or(0)..];
         let cut = if from.is_none() && start > 0 { "..." } else { "" };
         format!("{cut}{}", excerpt(&line[..memchr::memchr2(b'\n', b'\r', line).unwrap_or(line.len())]))
+    }
+
+    /// A note if the last line of `data` is labelled as a total. A label in a text column spoils no
+    /// type, so nothing else would show that a sum counts every row twice.
+    pub fn totals_row(&self, data: &Range<u64>) -> Result<Option<String>> {
+        let tail = self.input.read(data.end.saturating_sub(64 << 10).max(data.start)..data.end)?;
+        let is_delimiter = |byte: &u8| Some(*byte) == self.dialect.delimiter;
+        let is_padding = |mark: char| mark.is_whitespace() || "\"':*".contains(mark);
+        let rows = tail.rsplit(|byte| b"\r\n".contains(byte));
+        let label = rows.flat_map(|row| row.split(is_delimiter)).find_map(|cell| {
+            let cell = String::from_utf8_lossy(cell).trim_matches(is_padding).to_owned();
+            (!cell.is_empty()).then_some(cell)
+        });
+        Ok(label.filter(|label| TOTAL_LABELS.contains(&label.to_lowercase().as_str())).map(|label| {
+            format!(
+                "the last row, \"{label}\", is kept as data; if it sums up the others, set skip_footer = {}",
+                self.settings.skip_footer + 1
+            )
+        }))
     }
 
     pub fn fault(&self, place: Place, problem: String, remedy: Option<Remedy>) -> Fault {

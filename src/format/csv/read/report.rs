@@ -72,7 +72,11 @@ pub(super) fn report(
             counted(dropped as u64, "column")
         ));
     }
-    notes.extend(column_notes(reader, findings, decision));
+    let on_columns = column_notes(reader, findings, decision);
+    if !on_columns.iter().any(|note| note.contains("set skip_footer")) {
+        notes.extend(scribe.totals_row(&shape.data)?);
+    }
+    notes.extend(on_columns);
 
     let plan = &decision.plan;
     let columns = plan.columns.iter().zip(&plan.table.schema).map(|(&(kind, field), node)| ColumnReport {
