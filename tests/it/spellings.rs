@@ -85,6 +85,14 @@ fn a_totals_row_is_kept_with_a_note_though_it_spoils_no_type() {
 }
 
 #[test]
+fn a_totals_row_that_spoils_a_type_gets_one_note_which_counts_the_whole_footer() {
+    let source = "id,n\n1,5\n2,6\n3,7\nTotal,18\nprinted today\n";
+    let (_, notes) = read(source, &["skip_footer=1"]).unwrap();
+    assert!(notes.ends_with("set skip_footer = 2") && notes.lines().count() == 1, "{notes}");
+    check(&[(source, &["skip_footer=2"], "id,n\n1,5\n2,6\n3,7\n", "")]);
+}
+
+#[test]
 fn quoting_may_first_show_far_into_the_file() {
     let start = format!("part,n\n{}", "bolt,1\n".repeat(20_000));
     let with = |tail: &str| format!("{start}{tail}");

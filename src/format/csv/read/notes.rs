@@ -46,6 +46,11 @@ pub(super) fn pin_setting(column: &str, kind: impl std::fmt::Display) -> String 
     format!("types = {{ {} = \"{kind}\" }}", toml_string(column))
 }
 
+/// The setting that leaves out `more` lines than are left out already.
+fn footer_setting(settings: &Settings, more: u64) -> String {
+    format!("skip_footer = {}", settings.skip_footer + more)
+}
+
 /// A doubt in words.
 pub(super) struct Objection<'a> {
     pub witness: &'a Witness,
@@ -103,10 +108,8 @@ impl<'a> Scribe<'a> {
             (!cell.is_empty()).then_some(cell)
         });
         Ok(label.filter(|label| TOTAL_LABELS.contains(&label.to_lowercase().as_str())).map(|label| {
-            format!(
-                "the last row, \"{label}\", is kept as data; if it sums up the others, set skip_footer = {}",
-                self.settings.skip_footer + 1
-            )
+            let setting = footer_setting(self.settings, 1);
+            format!("the last row, \"{label}\", is kept as data; if it sums up the others, set {setting}")
         }))
     }
 
@@ -190,6 +193,7 @@ impl<'a> Objection<'a> {
         doubt: Doubt,
         column: &str,
         evidence: &'a Evidence,
+        settings: &Settings,
         lines_after: impl Fn(Place) -> u64,
     ) -> Option<Self> {
         let as_text = || remedy("keep it as text", pin_setting(column, "text"));
@@ -211,7 +215,7 @@ impl<'a> Objection<'a> {
                     }
                     after @ 0..3 => remedy(
                         "leave out a footer (null_values makes a word null)",
-                        format!("skip_footer = {}", after + 1),
+                        footer_setting(settings, after + 1),
                     ),
                     _ if class == Class::Temporal => remedy(
                         "read that as null (date_format adds a spelling)",

@@ -15,8 +15,14 @@ use crate::settings::{ColumnType, NumberStyle, toml_string};
 /// Columns with the same kind of doubt get this many notes, and the rest are counted.
 const MOST_ALIKE: usize = 5;
 
-fn objection<'a>(findings: &'a Findings, field: usize, name: &str, doubt: Doubt) -> Option<Objection<'a>> {
-    Objection::new(doubt, name, &findings.evidence[field], |place| {
+fn objection<'a>(
+    reader: &Reader,
+    findings: &'a Findings,
+    field: usize,
+    name: &str,
+    doubt: Doubt,
+) -> Option<Objection<'a>> {
+    Objection::new(doubt, name, &findings.evidence[field], &reader.settings, |place| {
         findings.lines.saturating_sub(place.line())
     })
 }
@@ -31,7 +37,7 @@ pub(super) fn check(reader: &Reader, findings: &Findings, decision: &Decision, i
         let pin = reader.pin(field);
         (if pin.is_some() { is_final || !is_open } else { reader.settings.strict && is_misfit })
             .then_some(())?;
-        let Objection { witness, reason, remedy } = objection(findings, field, name, doubt)?;
+        let Objection { witness, reason, remedy } = objection(reader, findings, field, name, doubt)?;
         let (column, cell) = (printable(name), &witness.cell);
         let as_text = Remedy { effect: "keep the column as text", setting: pin_setting(name, "text") };
         let (problem, remedy) = match (pin, doubt) {
@@ -113,7 +119,9 @@ fn column_notes(reader: &Reader, findings: &Findings, decision: &Decision) -> Ve
         let (reading, evidence) = (decision.plan.readings[field], &findings.evidence[field]);
         let doubt = alone.doubt.filter(|_| reading == Reading::TEXT);
         let note = match doubt {
-            Some(doubt) => objection(findings, field, name, doubt).map(|objection| objection.note(name)),
+            Some(doubt) => {
+                objection(reader, findings, field, name, doubt).map(|objection| objection.note(name))
+            }
             None => caution(reader, decision, field, evidence)
                 .map(|caution| format!("column \"{}\" {caution}", printable(name))),
         };
@@ -191,7 +199,7 @@ fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) 
             Some("it is typed together with the other files of its folder".into())
         }
         ColumnType::Text => match alone.doubt {
-            Some(doubt) => objection(findings, field, name, doubt).map(|objection| objection.cause()),
+            Some(doubt) => objection(reader, findings, field, name, doubt).map(|objection| objection.cause()),
             None => (evidence.values() > 0).then(|| "most values are text".into()),
         },
         ColumnType::Bool => Some("every value is true or false".into()),
