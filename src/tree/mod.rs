@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::Listing;
-use self::scan::Scanner;
+use self::scan::{Lag, Scanner};
 pub(crate) use self::siblings::{partition, table_folder};
 use crate::error::Result;
 use crate::format::{Format, Kind};
@@ -96,7 +96,24 @@ impl Tree {
     }
 
     pub fn list(&self, folder: &Path) -> io::Result<Arc<Listing>> {
-        self.scanner.list(self, folder, &self.config.current())
+        self.scanner.list(self, folder, &self.config.current(), Lag::Allowed)
+    }
+
+    fn list_now(&self, folder: &Path) -> io::Result<Arc<Listing>> {
+        self.scanner.list(self, folder, &self.config.current(), Lag::Forbidden)
+    }
+
+    /// A listing that has what is sought, or else a current one, so that a new name is never denied.
+    fn list_with(
+        &self,
+        folder: &Path,
+        is_there: impl Fn(&Listing) -> bool,
+    ) -> io::Result<Option<Arc<Listing>>> {
+        let listing = self.list(folder)?;
+        if is_there(&listing) {
+            return Ok(Some(listing));
+        }
+        Ok(Some(self.list_now(folder)?).filter(|listing| is_there(listing)))
     }
 
     pub fn lookup(&self, path: &Path) -> io::Result<Entry> {
@@ -105,10 +122,10 @@ impl Tree {
         };
         let is_absent =
             |cause: &io::Error| matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENAMETOOLONG));
+        let is_shown =
+            || self.list_with(folder, |listing| listing.shows_real(name)).map(|found| found.is_some());
         match self.stamp(path) {
-            Ok(stamp)
-                if self.only.is_none() || stamp.kind.is_dir() || self.list(folder)?.shows_real(name) =>
-            {
+            Ok(stamp) if self.only.is_none() || stamp.kind.is_dir() || is_shown()? => {
                 return Ok(Entry::Real(stamp));
             }
             Err(cause) if !is_absent(&cause) => return Err(cause),
@@ -118,8 +135,10 @@ impl Tree {
         let may_be_twin = [Format::Parquet, Format::Csv]
             .iter()
             .any(|format| name.as_encoded_bytes().ends_with(format.extension().as_bytes()));
-        let listing = if may_be_twin { self.list(folder)? } else { return Err(not_found()) };
-        let (source, kind, to) = listing.twin(name).ok_or_else(not_found)?;
+        let has_twin = |listing: &Listing| listing.twin(name).is_some();
+        let listing = if may_be_twin { self.list_with(folder, has_twin)? } else { None };
+        let (source, kind, to) =
+            listing.as_ref().and_then(|listing| listing.twin(name)).ok_or_else(not_found)?;
         Ok(Entry::Twin(Box::new(self.spec(path, &folder.join(source), kind, to)?)))
     }
 

@@ -25,10 +25,20 @@ const MOST_NAMES: usize = 100_000;
 /// How stale a scan of the source folder may ever be.
 const STALEST: Duration = Duration::from_millis(400);
 
-/// How long to reuse a scan that may be out of date. A small folder is always scanned again, and a
-/// huge one that keeps changing does not take all of the daemon's time.
-pub(super) fn grace(cost: Duration) -> Duration {
-    if cost < Duration::from_millis(2) { Duration::ZERO } else { STALEST.min(20 * cost) }
+/// How long to reuse a scan of this many names that may be out of date, so that a huge folder that
+/// keeps changing does not take all of the daemon's time. A small one is always scanned again. Its
+/// cost alone cannot show that it is small: on a busy machine, any scan may wait for a core.
+pub(super) fn grace(names: usize, cost: Duration) -> Duration {
+    const FEW: usize = 64;
+    const QUICK: Duration = Duration::from_millis(2);
+    if names <= FEW || cost < QUICK { Duration::ZERO } else { STALEST.min(20 * cost) }
+}
+
+/// Whether a listing will do that may be out of date by its [`grace`].
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lag {
+    Allowed,
+    Forbidden,
 }
 
 pub(super) struct Scanner {
@@ -65,12 +75,12 @@ impl Scanner {
         Self { mountpoint, kept: Mutex::new((LruCache::unbounded(), 0)), reported: Mutex::new(reported) }
     }
 
-    pub fn list(&self, tree: &Tree, folder: &Path, config: &Config) -> io::Result<Arc<Listing>> {
+    pub fn list(&self, tree: &Tree, folder: &Path, config: &Config, lag: Lag) -> io::Result<Arc<Listing>> {
         let (stamp, started) = (tree.stamp(folder)?, Instant::now());
         if let Some(kept) = self.kept.lock().0.get(folder).filter(|kept| kept.rules == config.generation) {
             let is_current = kept.stamp.is_some_and(|then| then.is_same_version(&stamp))
                 && kept.expires.is_none_or(|at| started < at);
-            if is_current || started < kept.spared {
+            if is_current || lag == Lag::Allowed && started < kept.spared {
                 return Ok(kept.listing.clone());
             }
         }
@@ -81,7 +91,7 @@ impl Scanner {
             listing: listing.clone(),
             stamp: is_settled.then_some(stamp),
             rules: config.generation,
-            spared: Instant::now() + grace(started.elapsed()),
+            spared: Instant::now() + grace(listing.len(), started.elapsed()),
             // Where a link leads can change while its folder does not.
             expires: listing.has_links().then(|| Instant::now() + STALEST),
         };

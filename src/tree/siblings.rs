@@ -103,12 +103,13 @@ impl Families {
 
 impl Scan {
     fn new(tree: &Tree, top: &Path, config: &Config) -> Self {
-        let started = Instant::now();
+        let (started, mut names) = (Instant::now(), 0);
         let mut families: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
         // With each folder goes the deepest one above it, or itself, that not everybody can list.
         let mut folders = vec![(top.to_owned(), None)];
         while let Some((folder, closed)) = folders.pop() {
-            let (Ok(listing), Ok(stamp)) = (tree.list(&folder), tree.stamp(&folder)) else { continue };
+            let (Ok(listing), Ok(stamp)) = (tree.list_now(&folder), tree.stamp(&folder)) else { continue };
+            names += listing.len();
             let closed = (stamp.mode & 0o555 != 0o555 && folder != top).then(|| folder.clone()).or(closed);
             let partitions = listing.folders().filter(|name| partition(name).is_some());
             folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
@@ -126,7 +127,7 @@ impl Scan {
             let family = tree.families.shared(Siblings::new(members));
             family_of.extend(paths.into_iter().map(|path| (path, family.clone())));
         }
-        Self { rules: config.generation, spared: Instant::now() + grace(started.elapsed()), family_of }
+        Self { rules: config.generation, spared: Instant::now() + grace(names, started.elapsed()), family_of }
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use super::*;
 
@@ -101,4 +102,26 @@ fn a_rule_can_declare_a_source_and_dates_only_the_twins_that_it_changes() {
     };
     assert!(settled_at("a.parquet").is_some());
     assert_eq!(settled_at("b.parquet"), None);
+}
+
+#[test]
+fn only_a_scan_that_is_both_large_and_slow_is_reused_after_a_change() {
+    let grace = |names, millis| scan::grace(names, Duration::from_millis(millis)).as_millis();
+    assert_eq!([grace(64, 500), grace(1000, 1), grace(1000, 5), grace(100_000, 500)], [0, 0, 100, 400]);
+}
+
+#[test]
+fn a_new_source_is_found_at_once_and_with_its_siblings_however_large_its_folder() {
+    let names: Vec<String> = (0..3000).map(|at| format!("{at}.txt")).collect();
+    let (dir, tree) = tree_of(&(names.join(" ") + " a.csv"), &Options::new().only(Format::Parquet));
+    let has_siblings =
+        |name: &str| matches!(tree.lookup(name.as_ref()), Ok(Entry::Twin(spec)) if spec.siblings.is_some());
+    assert!(!has_siblings("a.parquet"));
+    fs::write(dir.path().join("b.csv"), "").unwrap();
+    assert!(has_siblings("b.parquet"));
+    fs::write(dir.path().join("c.parquet"), "").unwrap();
+    assert_eq!(source_of(&tree, "c.parquet").as_deref(), Some("real"));
+    fs::create_dir(dir.path().join("day=1")).unwrap();
+    fs::write(dir.path().join("day=1/d.csv"), "").unwrap();
+    assert!(has_siblings("day=1/d.parquet"));
 }
