@@ -12,6 +12,8 @@ use serde::Serialize;
 
 /// File times advance by ticks, so a second change within this long of the first may not show.
 const TICK: Duration = Duration::from_millis(20);
+/// The tick of filesystems that keep no fractions of a second: one second for sshfs, two for FAT.
+const COARSE_TICK: Duration = Duration::from_secs(2);
 
 /// Whether symbolic links on the way to a file are followed.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -176,6 +178,20 @@ impl Stamp {
 
     /// How long until any further change is sure to alter the stamp.
     pub fn time_to_settle(&self) -> Duration {
-        self.time_until(TICK)
+        self.time_until(if self.ctime % 1_000_000_000 == 0 { COARSE_TICK + TICK } else { TICK })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_in_whole_seconds_proves_nothing_until_its_tick_is_over() {
+        let stamp = Stamp::of_target(Path::new("/")).unwrap();
+        let second = nanos(SystemTime::now()) / 1_000_000_000 * 1_000_000_000;
+        let is_settled = |ctime| Stamp { ctime, ..stamp }.time_to_settle().is_zero();
+        let whole = |seconds: i128| second + seconds * 1_000_000_000;
+        assert_eq!([whole(0), whole(-1) + 1, whole(-3)].map(is_settled), [false, true, true]);
     }
 }
