@@ -16,7 +16,8 @@ TWINFS = os.environ["TWINFS"]
 
 
 def run(*command: str | Path) -> None:
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=1800)
+    # Given a timeout, `subprocess` polls for the end, and may see it 50 ms late.
+    subprocess.run(["timeout", "1800", *command], check=True, stdout=subprocess.DEVNULL)
 
 
 def cat(*paths: Path) -> None:
