@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use fuser::{FileAttr, FileType, INodeNo};
 
-use crate::tree::nodes::inode_number;
+use super::nodes::inode_number;
 use crate::twin::{Spec, Stamp, Version};
 
 /// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a

@@ -1,22 +1,20 @@
-//! The state of a mount, and the requests for all that is real in it.
+//! The state of a mount, and how a name in it becomes a node.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use fuser::{Errno, FileAttr, FileHandle, FopenFlags, INodeNo};
+use fuser::{Errno, FileAttr, FileHandle, INodeNo};
 use parking_lot::Mutex;
 
 use super::attr;
 use super::callers::Listings;
 use super::control::{self, MountInfo};
+use super::nodes::{Node, Nodes, OpenFile, Provisional, Target};
 use super::twins::{Early, Retries};
 use super::waits::Waits;
-use crate::tree::nodes::{Node, Nodes, Opened, Provisional, Target};
 use crate::tree::{Entry, Listing, Tree};
 use crate::twin::{Engine, Reader, Stamp};
 
@@ -42,7 +40,7 @@ pub(super) struct Daemon {
 #[derive(Clone)]
 pub(super) enum Handle {
     Folder(Arc<Listing>),
-    File(Arc<File>),
+    File(Arc<OpenFile>),
     Twin(Arc<Reader>),
     Early(Arc<Early>),
     Text(Arc<[u8]>),
@@ -78,11 +76,6 @@ impl Handles {
     }
 }
 
-/// `ESTALE` makes the kernel look the name up again.
-fn stale_if_gone(cause: io::Error) -> Errno {
-    if cause.kind() == io::ErrorKind::NotFound { Errno::ESTALE } else { cause.into() }
-}
-
 impl Daemon {
     pub fn node(&self, number: INodeNo) -> Result<Arc<Node>, Errno> {
         self.nodes.get(number.0).ok_or(Errno::ESTALE)
@@ -116,54 +109,6 @@ impl Daemon {
             };
         let number = self.nodes.looked_up(Node { path: path.into(), target });
         Ok((FileAttr { ino: INodeNo(number), ..attr }, trust))
-    }
-
-    pub fn folder_attr(&self, path: &Path) -> Result<FileAttr, Errno> {
-        match self.tree.stamp(path) {
-            Ok(stamp) if stamp.kind.is_dir() => Ok(attr::real(path, &stamp)),
-            // With its source gone, the mount can still be asked for its status and unmounted.
-            _ if path.as_os_str().is_empty() => Ok(attr::real(path, &self.root_stamp)),
-            Ok(_) => Err(Errno::ESTALE),
-            Err(cause) => Err(stale_if_gone(cause)),
-        }
-    }
-
-    /// A file that is open keeps its attributes when its name goes to another.
-    pub fn file_attr(&self, path: &Path, known: &Stamp, opened: &Mutex<Opened>) -> Result<FileAttr, Errno> {
-        let open = opened.lock().file.upgrade();
-        let stamp = open
-            .map_or_else(|| self.tree.stamp(path), |file| Stamp::of_file(&file))
-            .map_err(stale_if_gone)?;
-        if stamp.is_same_file(known) { Ok(attr::real(path, &stamp)) } else { Err(Errno::ESTALE) }
-    }
-
-    pub fn open_file(
-        &self,
-        path: &Path,
-        known: &Stamp,
-        opened: &Mutex<Opened>,
-    ) -> Result<(Handle, FopenFlags), Errno> {
-        let (file, stamp) =
-            self.tree.links().open_regular(&self.tree.absolute(path)).map_err(stale_if_gone)?;
-        if !stamp.is_same_file(known) {
-            return Err(Errno::ESTALE);
-        }
-        let mut opened = opened.lock();
-        let file = opened.file.upgrade().unwrap_or_else(|| Arc::new(file));
-        let is_cached = opened.cached.is_some_and(|cached| cached.is_same_version(&stamp));
-        *opened =
-            Opened { file: Arc::downgrade(&file), cached: stamp.time_to_settle().is_zero().then_some(stamp) };
-        Ok((Handle::File(file), if is_cached { FopenFlags::FOPEN_KEEP_CACHE } else { FopenFlags::empty() }))
-    }
-
-    pub fn read_link(&self, node: &Node) -> Result<Vec<u8>, Errno> {
-        use rustix::fs::OFlags;
-        let link = self
-            .tree
-            .links()
-            .open(&self.tree.absolute(&node.path), OFlags::PATH | OFlags::NOFOLLOW)
-            .map_err(stale_if_gone)?;
-        Ok(rustix::fs::readlinkat(link, "", Vec::new()).map_err(|_| Errno::ESTALE)?.into_bytes())
     }
 
     pub fn tidy(&self) {

@@ -13,10 +13,10 @@ use fuser::{
 };
 
 use super::daemon::{Daemon, Handle, TRUST};
+use super::nodes::{Target, inode_number};
 use super::twins::{self, Caller};
 use super::{attr, control};
 use crate::format::input::read_up_to;
-use crate::tree::nodes::{Target, inode_number};
 
 pub(super) struct Adapter(pub Arc<Daemon>);
 
@@ -40,7 +40,14 @@ impl Filesystem for Adapter {
         let _ = config.set_max_background(4096);
         // This also sets the largest read.
         let _ = config.set_max_write(1 << 20);
-        for wanted in [InitFlags::FUSE_PARALLEL_DIROPS, InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP] {
+        // Passthrough needs a depth. At 2, a source on an overlay would have it too, but no overlay
+        // could be put on the mount.
+        let _ = config.set_max_stack_depth(1);
+        for wanted in [
+            InitFlags::FUSE_PARALLEL_DIROPS,
+            InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP,
+            InitFlags::FUSE_PASSTHROUGH,
+        ] {
             let _ = config.add_capabilities(wanted);
         }
         Ok(())
@@ -91,10 +98,7 @@ impl Filesystem for Adapter {
         let node = or_answer!(reply, self.0.node(node));
         match &node.target {
             Target::Folder => reply.error(Errno::EISDIR),
-            Target::File(known, opened) => {
-                let (handle, flags) = or_answer!(reply, self.0.open_file(&node.path, known, opened));
-                reply.opened(self.0.handles.add(handle), flags);
-            }
+            Target::File(known, opened) => self.0.open_file(&node.path, known, opened, reply),
             Target::Measured(_) | Target::Provisional(_) => self.0.open_twin(caller(request), node, reply),
             Target::Control => control::open(&self.0, &node.path, request.uid(), reply),
         }
@@ -115,8 +119,8 @@ impl Filesystem for Adapter {
         match self.0.handles.get(handle) {
             Some(Handle::Twin(reader)) => twins::read(&reader, range, reply),
             Some(Handle::Early(early)) => self.0.read_early(caller(request), handle, early, range, reply),
-            Some(Handle::File(file)) => {
-                let bytes = or_answer!(reply, read_up_to(&file, offset, len as usize));
+            Some(Handle::File(open)) => {
+                let bytes = or_answer!(reply, read_up_to(&open.file, offset, len as usize));
                 reply.data(&bytes);
             }
             Some(Handle::Text(text)) => {

@@ -6,6 +6,8 @@ pub(crate) mod control;
 mod daemon;
 mod filesystem;
 pub(crate) mod mountpoint;
+mod nodes;
+mod real;
 mod session;
 mod twins;
 mod waits;

@@ -20,11 +20,11 @@ use parking_lot::Mutex;
 use super::attr;
 use super::callers::{Role, role};
 use super::daemon::{Daemon, Handle, TRUST};
+use super::nodes::{Node, Target};
 use super::waits::Reply;
 use crate::error::Result;
 use crate::format::Format;
 use crate::tree::Entry;
-use crate::tree::nodes::{Node, Target};
 use crate::twin::{Links, Preview, Purpose, Reader, Spec, Twin, Version};
 
 /// A browser starts measures of sources up to this size.

@@ -4,7 +4,6 @@
 
 mod config;
 mod listing;
-pub(crate) mod nodes;
 mod scan;
 mod siblings;
 

@@ -9,6 +9,7 @@ mod folders;
 mod laziness;
 mod live;
 mod model;
+mod real;
 mod refusals;
 mod sizes;
 mod soak;

@@ -56,6 +56,8 @@ pub struct Site {
     dir: tempfile::TempDir,
     /// Dropping it calls off the watchdog, which ends a test that hangs on its mount.
     watchdog: Option<mpsc::Sender<()>>,
+    /// Folders on which the test has mounted something else.
+    other_mounts: &'static [&'static str],
 }
 
 impl Site {
@@ -63,7 +65,7 @@ impl Site {
         let dir = tempfile::tempdir().unwrap();
         fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
         fs::create_dir(dir.path().join("data")).unwrap();
-        Self { dir, watchdog: None }
+        Self { dir, watchdog: None, other_mounts: &[] }
     }
 
     pub fn with(files: &[(&str, &[u8])]) -> Self {
@@ -168,6 +170,10 @@ impl Site {
         self.watchdog = Some(sender);
     }
 
+    pub fn unmount_later(&mut self, folders: &'static [&'static str]) {
+        self.other_mounts = folders;
+    }
+
     pub fn is_mounted(&self) -> bool {
         fs::read_to_string("/proc/mounts").unwrap().contains(&format!(" {} ", self.path("mnt").display()))
     }
@@ -202,6 +208,9 @@ impl Drop for Site {
     fn drop(&mut self) {
         if self.is_mounted() {
             self.sh("$TWINFS unmount mnt || fusermount3 -uz mnt || umount -l mnt");
+        }
+        for folder in self.other_mounts {
+            self.sh(&format!("umount -l {folder}"));
         }
     }
 }

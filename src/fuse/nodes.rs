@@ -10,19 +10,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+use fuser::BackingId;
 use parking_lot::Mutex;
 
 use crate::digest::{Digest, checksum};
 use crate::twin::{Stamp, Version};
 
-pub(crate) const ROOT: u64 = 1;
+pub(super) const ROOT: u64 = 1;
 
-pub(crate) struct Node {
+pub(super) struct Node {
     pub path: Arc<Path>,
     pub target: Target,
 }
 
-pub(crate) enum Target {
+pub(super) enum Target {
     /// Whichever folder has this name.
     Folder,
     /// Anything else that is real.
@@ -34,7 +35,7 @@ pub(crate) enum Target {
     Control,
 }
 
-pub(crate) struct Provisional {
+pub(super) struct Provisional {
     pub made: Instant,
     pub is_open: AtomicBool,
     /// The version that was read through it, as in a bind mount. It serves no other.
@@ -49,10 +50,17 @@ impl Provisional {
 
 /// What is known of a real file from opening it.
 #[derive(Default)]
-pub(crate) struct Opened {
-    pub file: Weak<File>,
+pub(super) struct Opened {
+    pub file: Weak<OpenFile>,
     /// The version whose pages the kernel may hold.
     pub cached: Option<Stamp>,
+}
+
+/// A real file, shared by all who have its node open.
+pub(super) struct OpenFile {
+    pub file: File,
+    /// Set if the kernel reads the file by itself.
+    pub backing: Option<BackingId>,
 }
 
 impl Node {
@@ -71,14 +79,14 @@ impl Node {
 }
 
 /// The `st_ino` of a name.
-pub(crate) fn inode_number(path: &Path) -> u64 {
+pub(super) fn inode_number(path: &Path) -> u64 {
     match path.as_os_str().as_encoded_bytes() {
         [] => ROOT,
         name => (checksum(name) >> 1).max(ROOT + 1),
     }
 }
 
-pub(crate) struct Nodes(Mutex<Table>);
+pub(super) struct Nodes(Mutex<Table>);
 
 struct Table {
     /// Each with the number of lookups that the kernel has not forgotten.
