@@ -11,6 +11,13 @@ pub(crate) const BLOCK: usize = 64;
 pub(crate) trait Compare: Copy {
     /// For each needle, the bits of the bytes that equal it, with the first byte lowest.
     fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N];
+
+    /// The bits of the bytes that are among `needles`.
+    #[inline(always)]
+    fn any(self, block: &[u8; BLOCK], needles: [u8; 4]) -> u64 {
+        let [a, b, c, d] = self.equal(block, needles);
+        a | b | c | d
+    }
 }
 
 /// Works on every processor.
@@ -134,12 +141,16 @@ pub(crate) fn find_any(text: &[u8], needles: [u8; 4]) -> Matches {
         #[inline(always)]
         fn run(self, compare: impl Compare) -> Matches {
             let (blocks, rest) = self.0.as_chunks();
-            let mut found = Vec::with_capacity(blocks.len() + 1);
-            let mut before = 0;
-            for block in blocks.iter().chain([&last_block(rest)]) {
-                let [a, b, c, d] = compare.equal(block, self.1);
-                found.push((a | b | c | d, before));
-                before += usize::from(a | b | c | d != 0);
+            let mut found = vec![(0, 0); blocks.len() + 1];
+            for (block, (bits, _)) in blocks.iter().zip(&mut found) {
+                *bits = compare.any(block, self.1);
+            }
+            found[blocks.len()].0 = compare.any(&last_block(rest), self.1);
+            // Counting in the loop above makes the compiler take each vector apart, byte by byte.
+            let mut count = 0;
+            for (bits, before) in &mut found {
+                *before = count;
+                count += usize::from(*bits != 0);
             }
             Matches(found)
         }

@@ -62,16 +62,27 @@ impl Builder {
 
     #[inline(always)]
     fn add_by_kind(&mut self, cells: &Cells, column: usize) {
+        // A function passed by name is called through a shim. That is not inlined, and so is compiled
+        // without the instructions that `dispatch` chose.
+        macro_rules! add_words {
+            ($class:ident, $read:path) => {
+                self.add_words(
+                    cells,
+                    column,
+                    Class::$class,
+                    #[inline(always)]
+                    |text, cell, known| $read(text, cell, known),
+                )
+            };
+        }
         let is_quick = cells.is_usual && self.reading.style == NumberStyle::Point;
         match self.reading.kind {
             ColumnType::Text => self.add_text(cells, column),
-            ColumnType::Int if cells.is_usual => self.add_words(cells, column, Class::Number, quick::integer),
-            ColumnType::Double if is_quick => self.add_words(cells, column, Class::Number, quick::double),
-            ColumnType::Date if is_quick => self.add_words(cells, column, Class::Temporal, quick::date),
-            ColumnType::Timestamp | ColumnType::Instant if is_quick => {
-                self.add_words(cells, column, Class::Temporal, quick::timestamp)
-            }
-            ColumnType::Bool if is_quick => self.add_words(cells, column, Class::Bool, quick::boolean),
+            ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer),
+            ColumnType::Double if is_quick => add_words!(Number, quick::double),
+            ColumnType::Date if is_quick => add_words!(Temporal, quick::date),
+            ColumnType::Timestamp | ColumnType::Instant if is_quick => add_words!(Temporal, quick::timestamp),
+            ColumnType::Bool if is_quick => add_words!(Bool, quick::boolean),
             _ => (0..cells.block.rows()).for_each(|row| self.add_slowly(cells, row, column)),
         }
     }

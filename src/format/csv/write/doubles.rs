@@ -103,7 +103,8 @@ fn put_batch(doubles: &[u64], digits: &mut [Digits; BATCH], cells: &mut Cells) {
     }
     let (mut text, mut at) = ([0; BATCH * LONGEST + 72], 0);
     let before = cells.text.len();
-    cells.spans.extend(doubles.iter().zip(&*digits).zip(cuts).map(|((&bits, digits), cut)| {
+    let mut spans = [Span::default(); BATCH];
+    for (((&bits, digits), cut), span) in doubles.iter().zip(&*digits).zip(&cuts).zip(&mut spans) {
         let out = &mut text[at..at + 72];
         let len = if cut.end == 0 {
             let mut buffer = zmij::Buffer::new();
@@ -121,9 +122,10 @@ fn put_batch(doubles: &[u64], digits: &mut [Digits; BATCH], cells: &mut Cells) {
             out[dot + 1..dot + 33].copy_from_slice(&digits[point..point + 32]);
             sign + 1 + usize::from(cut.end - cut.start)
         };
+        *span = Span { start: (before + at) as u32, len: len as u32 };
         at += len;
-        Span { start: (before + at - len) as u32, len: len as u32 }
-    }));
+    }
+    cells.spans.extend_from_slice(&spans[..doubles.len()]);
     cells.text.extend_from_slice(&text[..at]);
 }
 

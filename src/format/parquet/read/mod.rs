@@ -158,12 +158,15 @@ impl Decoder for RowGroupDecoder {
     fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {
         /// Keeps a batch small when dictionaries or lists make its rows long.
         const BATCH_BYTES: usize = 4 << 20;
+        /// A batch this small stays in the processor's cache, which is worth going down to `FEW_ROWS` for.
+        const QUICK_BYTES: usize = 64 << 10;
+        const FEW_ROWS: usize = 128;
         let (mut rows, mut row_bytes) = (most, 1);
         for cursor in &mut self.cursors {
             rows = rows.min(cursor.rows_at_hand()?);
             row_bytes += cursor.row_bytes();
         }
-        rows = rows.min(1 + BATCH_BYTES / row_bytes);
+        rows = rows.min(1 + BATCH_BYTES / row_bytes).min(FEW_ROWS.max(QUICK_BYTES / row_bytes));
         batch.resize_with(self.cursors.len(), Default::default);
         for (cursor, leaf) in self.cursors.iter_mut().zip(batch) {
             cursor.read(rows, leaf)?;
