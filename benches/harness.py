@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from json import loads
 from pathlib import Path
@@ -34,8 +34,14 @@ def prepare(source: Path) -> None:
     cat(*files)
     os.sync()
     free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
-    size = min(8 * sum(path.stat().st_size for path in files), free * 3 // 4)
-    mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    pages = min(4 * sum(path.stat().st_size for path in files), free * 3 // 8) // mmap.PAGESIZE + 1
+    small, huge = (mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) for _ in range(2))
+    with small, huge:
+        # Allocators ask for huge pages, which the kernel takes from other free lists than small ones.
+        with suppress(OSError):
+            huge.madvise(mmap.MADV_HUGEPAGE)
+        for memory in (small, huge):
+            memory[:: mmap.PAGESIZE] = bytes(pages)
 
 
 def seconds(work: Callable[[], object]) -> float:
