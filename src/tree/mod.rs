@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::Listing;
-use self::scan::{Lag, Scanner};
+use self::scan::Scanner;
 pub(crate) use self::siblings::{partition, table_folder};
 use crate::error::Result;
 use crate::format::{Format, Kind};
@@ -95,24 +95,12 @@ impl Tree {
     }
 
     pub fn list(&self, folder: &Path) -> io::Result<Arc<Listing>> {
-        self.scanner.list(self, folder, &self.config.current(), Lag::Allowed)
-    }
-
-    fn list_now(&self, folder: &Path) -> io::Result<Arc<Listing>> {
-        self.scanner.list(self, folder, &self.config.current(), Lag::Forbidden)
+        self.list_with(folder, |_| true)
     }
 
     /// A listing that has what is sought, or else a current one, so that a new name is never denied.
-    fn list_with(
-        &self,
-        folder: &Path,
-        is_there: impl Fn(&Listing) -> bool,
-    ) -> io::Result<Option<Arc<Listing>>> {
-        let listing = self.list(folder)?;
-        if is_there(&listing) {
-            return Ok(Some(listing));
-        }
-        Ok(Some(self.list_now(folder)?).filter(|listing| is_there(listing)))
+    fn list_with(&self, folder: &Path, is_there: impl FnOnce(&Listing) -> bool) -> io::Result<Arc<Listing>> {
+        self.scanner.list(self, folder, &self.config.current(), is_there)
     }
 
     pub fn lookup(&self, path: &Path) -> io::Result<Entry> {
@@ -121,10 +109,11 @@ impl Tree {
         };
         let is_absent =
             |cause: &io::Error| matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENAMETOOLONG));
-        let is_shown =
-            || self.list_with(folder, |listing| listing.shows_real(name)).map(|found| found.is_some());
+        let shows = |listing: &Listing| listing.shows_real(name);
         match self.stamp(path) {
-            Ok(stamp) if self.only.is_none() || stamp.kind.is_dir() || is_shown()? => {
+            Ok(stamp)
+                if self.only.is_none() || stamp.kind.is_dir() || shows(&*self.list_with(folder, shows)?) =>
+            {
                 return Ok(Entry::Real(stamp));
             }
             Err(cause) if !is_absent(&cause) => return Err(cause),
@@ -135,9 +124,8 @@ impl Tree {
             .iter()
             .any(|format| name.as_encoded_bytes().ends_with(format.extension().as_bytes()));
         let has_twin = |listing: &Listing| listing.twin(name).is_some();
-        let listing = if may_be_twin { self.list_with(folder, has_twin)? } else { None };
-        let (source, kind, to) =
-            listing.as_ref().and_then(|listing| listing.twin(name)).ok_or_else(not_found)?;
+        let listing = if may_be_twin { self.list_with(folder, has_twin)? } else { return Err(not_found()) };
+        let (source, kind, to) = listing.twin(name).ok_or_else(not_found)?;
         Ok(Entry::Twin(Box::new(self.spec(path, &folder.join(source), kind, to)?)))
     }
 

@@ -34,13 +34,6 @@ pub(super) fn grace(names: usize, cost: Duration) -> Duration {
     if names <= FEW || cost < QUICK { Duration::ZERO } else { STALEST.min(20 * cost) }
 }
 
-/// Whether a listing will do that may be out of date by its [`grace`].
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Lag {
-    Allowed,
-    Forbidden,
-}
-
 pub(super) struct Scanner {
     mountpoint: Option<PathBuf>,
     /// With the number of names in them all.
@@ -75,12 +68,19 @@ impl Scanner {
         Self { mountpoint, kept: Mutex::new((LruCache::unbounded(), 0)), reported: Mutex::new(reported) }
     }
 
-    pub fn list(&self, tree: &Tree, folder: &Path, config: &Config, lag: Lag) -> io::Result<Arc<Listing>> {
+    /// A listing that may be out of date, within its [`grace`], is returned only if it `will_do`.
+    pub fn list(
+        &self,
+        tree: &Tree,
+        folder: &Path,
+        config: &Config,
+        will_do: impl FnOnce(&Listing) -> bool,
+    ) -> io::Result<Arc<Listing>> {
         let (stamp, started) = (tree.stamp(folder)?, Instant::now());
         if let Some(kept) = self.kept.lock().0.get(folder).filter(|kept| kept.rules == config.generation) {
             let is_current = kept.stamp.is_some_and(|then| then.is_same_version(&stamp))
                 && kept.expires.is_none_or(|at| started < at);
-            if is_current || lag == Lag::Allowed && started < kept.spared {
+            if is_current || started < kept.spared && will_do(&kept.listing) {
                 return Ok(kept.listing.clone());
             }
         }

@@ -108,7 +108,9 @@ impl Scan {
         // With each folder goes the deepest one above it, or itself, that not everybody can list.
         let mut folders = vec![(top.to_owned(), None)];
         while let Some((folder, closed)) = folders.pop() {
-            let (Ok(listing), Ok(stamp)) = (tree.list_now(&folder), tree.stamp(&folder)) else { continue };
+            // No listing that lags will do, as it might lack a sibling.
+            let listing = tree.list_with(&folder, |_| false);
+            let (Ok(listing), Ok(stamp)) = (listing, tree.stamp(&folder)) else { continue };
             names += listing.len();
             let closed = (stamp.mode & 0o555 != 0o555 && folder != top).then(|| folder.clone()).or(closed);
             let partitions = listing.folders().filter(|name| partition(name).is_some());
