@@ -93,24 +93,17 @@ fn a_full_or_read_only_cache_costs_only_time_and_its_disk_is_not_filled() {
     let (mut site, twin) = site_and_twin();
     site.write("packed.csv.gz", crate::refusals::gzip(&table(40_000, 0)));
     site.run("mkdir cache; mount -t tmpfs -o size=400k tmpfs cache");
-    let checked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        site.remount(SMALL_GROUPS);
-        assert!(site.read("a.parquet") == twin);
-        site.remount(SMALL_GROUPS);
-        assert_ne!(site.run("stat -f -c %a cache"), "0\n");
-        site.run("$TWINFS unmount mnt; rm -r cache/segments");
-        site.remount(SMALL_GROUPS);
-        assert_refused(&site.sh("cat mnt/packed.parquet"), &["Input/output error"]);
-        assert!(
-            site.log().contains("decoded copy") && site.log().contains("No space left"),
-            "{}",
-            site.log()
-        );
-        site.run("mount -o remount,ro cache; touch data/a.csv");
-        assert!(site.read("a.parquet") == twin);
-    }));
-    site.run("umount -l cache");
-    checked.unwrap();
+    site.unmount_later(&["cache"]);
+    site.remount(SMALL_GROUPS);
+    assert!(site.read("a.parquet") == twin);
+    site.remount(SMALL_GROUPS);
+    assert_ne!(site.run("stat -f -c %a cache"), "0\n");
+    site.run("$TWINFS unmount mnt; rm -r cache/segments");
+    site.remount(SMALL_GROUPS);
+    assert_refused(&site.sh("cat mnt/packed.parquet"), &["Input/output error"]);
+    assert!(site.log().contains("decoded copy") && site.log().contains("No space left"), "{}", site.log());
+    site.run("mount -o remount,ro cache; touch data/a.csv");
+    assert!(site.read("a.parquet") == twin);
 }
 
 #[test]

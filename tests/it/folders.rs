@@ -97,9 +97,10 @@ fn no_schema_is_settled_without_a_sibling_that_only_lacks_room() {
     let rows = format!("n,m\n{}2.5,1\n", "1,1\n".repeat(2_000_000));
     let mut site = Site::with(&[("a.csv", b"n,m\n1,2\n"), ("b.csv", rows.as_bytes())]);
     site.run("gzip data/b.csv; mkdir cache; mount -t tmpfs -o size=6m tmpfs cache");
+    site.unmount_later(&["cache"]);
     site.remount("--only parquet");
     let early = site.sh("cat mnt/a.parquet");
-    let late = site.sh("mount -o remount,size=60m cache; sleep 0.6; cat mnt/a.parquet; umount -l cache");
+    let late = site.sh("mount -o remount,size=60m cache; sleep 0.6; cat mnt/a.parquet");
     assert_refused(&early, &["Input/output error"]);
     assert_eq!(csv_of(&stdout(late)), "n,m\n1.0,2\n");
 }
