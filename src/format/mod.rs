@@ -34,7 +34,7 @@ use crate::settings::Settings;
 
 /// Part of every cache key. Raise it with any change that can alter a twin's bytes or the way in
 /// which a layout is stored.
-pub(crate) const CONVERTER_VERSION: u32 = 3;
+pub(crate) const CONVERTER_VERSION: u32 = 4;
 
 /// The format of a twin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]

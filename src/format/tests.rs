@@ -257,6 +257,6 @@ fn the_converter_version_rises_when_a_twins_bytes_change() {
             .unwrap();
     assert_eq!(
         (CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()),
-        (3, "7e5a9ff5838cc75cde513cbd0e4d1f30")
+        (4, "7e5a9ff5838cc75cde513cbd0e4d1f30")
     );
 }

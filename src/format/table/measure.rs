@@ -49,7 +49,8 @@ pub(in crate::format) fn measure(conversion: &Conversion, measure: &Measure) -> 
             continue;
         }
         let groups = slices.into_iter().filter_map(|measured| Some((measured.segment, measured.row_group?)));
-        let report = Report { notes, ..report(&renderer)? };
+        let mut report = report(&renderer)?;
+        report.notes.extend(notes);
         return Ok(Layout::parquet(&table, groups.collect(), Recipe::ToParquet(table.clone()), report));
     }
 }
@@ -59,6 +60,7 @@ fn report(renderer: &Renderer) -> Result<Report> {
         columns: renderer.columns()?,
         rows: total_rows(renderer),
         row_groups: renderer.groups.len() as u64,
+        notes: renderer.source.notes(),
         ..Report::default()
     })
 }

@@ -35,6 +35,11 @@ pub(super) trait TableSource: Send + Sync {
     fn groups(&self) -> Vec<Group>;
     fn decoder(&self, group: usize, reach: Reach) -> Result<Box<dyn Decoder>>;
 
+    /// What a user should know of how the source was read. A measure asks once it has read every row.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The schema to measure with again, if the values read so far did not fit this one.
     fn revised_schema(&self) -> Option<Vec<Node>> {
         None
