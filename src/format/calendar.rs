@@ -1,10 +1,16 @@
 //! Days since 1970 to and from dates of the proleptic Gregorian calendar.
 //!
 //! Years are counted from March, so that the leap day ends its year, and 400 of them make a cycle.
+//!
+//! Hive, Spark 2 and Spark's legacy mode count in Java's hybrid calendar, which is Julian until
+//! 1582-10-04. To rebase such a value is to find the one that is spelled the same in this calendar.
 
 const CYCLE_DAYS: i64 = 146_097;
 /// From 0000-03-01 to 1970-01-01.
 const DAYS_TO_1970: i64 = 719_468;
+/// 1582-10-15, from which the hybrid calendar is Gregorian.
+const FIRST_GREGORIAN_DAY: i64 = -141_427;
+pub(crate) const DAY_SECONDS: i64 = 86_400;
 
 /// `None` unless the date exists, in the years 1 to 9999.
 #[inline]
@@ -41,6 +47,27 @@ pub(crate) fn date_of(days: i64) -> (i64, u32, u32) {
     (year, month + 3 - 12 * next_year, day)
 }
 
+/// Rebases a day of the hybrid calendar. A leap day that only the Julian calendar has, such as
+/// 1500-02-29, becomes the first of March, as it does in Spark.
+#[inline]
+pub(crate) fn rebase_days(days: i64) -> i64 {
+    if days >= FIRST_GREGORIAN_DAY {
+        return days;
+    }
+    // The Julian 0000-03-01 came two days before the Gregorian one, and the Julian calendar has a leap
+    // day more in three centuries of every four.
+    let year = (4 * (days + DAYS_TO_1970 + 2) + 3).div_euclid(1461);
+    days + 2 - year.div_euclid(100) + year.div_euclid(400)
+}
+
+/// Rebases a wall-clock time of the hybrid calendar, in seconds since 1970. For an instant, see
+/// [`Zone::rebase_instant`](super::zone::Zone::rebase_instant).
+#[inline]
+pub(crate) fn rebase_seconds(seconds: i64) -> i64 {
+    let days = seconds.div_euclid(DAY_SECONDS);
+    seconds + (rebase_days(days) - days) * DAY_SECONDS
+}
+
 #[cfg(test)]
 mod tests {
     use chrono::{Datelike, NaiveDate};
@@ -57,6 +84,26 @@ mod tests {
             let expected = (1..=9999).contains(&year).then_some(days);
             assert_eq!(days_of(year as u32, month, day), expected);
         }
+    }
+
+    #[test]
+    fn a_rebased_day_is_spelled_as_its_julian_date() {
+        // Walks back from the last Julian day.
+        let (mut year, mut month, mut day) = (1582_i64, 10, 4);
+        for days in (-900_000..FIRST_GREGORIAN_DAY).rev() {
+            let is_julian_only = (month, day) == (2, 29) && year % 100 == 0 && year % 400 != 0;
+            let expected = if is_julian_only { (year, 3, 1) } else { (year, month, day) };
+            assert_eq!(date_of(rebase_days(days)), expected);
+            (year, month, day) = match (month, day) {
+                (1, 1) => (year - 1, 12, 31),
+                (3, 1) => (year, 2, if year % 4 == 0 { 29 } else { 28 }),
+                (5 | 7 | 10 | 12, 1) => (year, month - 1, 30),
+                (_, 1) => (year, month - 1, 31),
+                _ => (year, month, day - 1),
+            };
+        }
+        assert_eq!(date_of(rebase_days(FIRST_GREGORIAN_DAY)), (1582, 10, 15));
+        assert_eq!(rebase_seconds(-719_164 * DAY_SECONDS + 5), -719_162 * DAY_SECONDS + 5);
     }
 
     #[test]

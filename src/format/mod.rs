@@ -15,6 +15,7 @@ mod parquet;
 mod simd;
 mod table;
 pub(crate) mod unpack;
+mod zone;
 
 use std::path::Path;
 use std::sync::Arc;
