@@ -42,6 +42,15 @@ impl Unit {
     pub fn per_second(self) -> i64 {
         1000_i64.pow(self as u32)
     }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Seconds => "seconds",
+            Self::Millis => "milliseconds",
+            Self::Micros => "microseconds",
+            Self::Nanos => "nanoseconds",
+        }
+    }
 }
 
 /// What the bits of a value mean.
@@ -51,6 +60,7 @@ pub(crate) enum Logical {
     Text,
     Uuid,
     Float16,
+    /// Parquet's twelve bytes, or in [`Physical::Bytes`] an ISO 8601 duration as text.
     Interval,
     /// A signed integer of this many bits, fewer than 32.
     Narrow(u8),
@@ -71,6 +81,17 @@ pub(crate) enum Logical {
         unit: Unit,
         utc: bool,
     },
+    /// A timestamp in nanoseconds whose extremes are the infinities. In coarser units they always are, but
+    /// in nanoseconds they are otherwise moments of the years 1677 and 2262.
+    NanosOrInfinity {
+        utc: bool,
+    },
+    /// A span of time, as a count of its unit.
+    Duration {
+        unit: Unit,
+    },
+    /// Compact JSON text, which a nested value holds as it is and not as a string.
+    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +135,8 @@ pub(crate) enum GroupKind {
     Map,
     /// A struct in which one field at most is not null.
     Union,
+    /// The stored parts of a Parquet VARIANT. A reader yields a leaf of [`Logical::Json`] in its place.
+    Variant,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -141,6 +164,13 @@ impl Node {
         let is_item = repeated.name == "array" || repeated.name == format!("{}_tuple", self.name);
         matches!(&repeated.kind, NodeKind::Group(_, fields) if fields.len() == 1 && fields[0].repetition != Repetition::Repeated)
             && !is_item
+    }
+
+    pub fn leaf_count(&self) -> usize {
+        match &self.kind {
+            NodeKind::Leaf(_) => 1,
+            NodeKind::Group(_, children) => children.iter().map(Self::leaf_count).sum(),
+        }
     }
 
     /// The type of a column that holds one value a row.

@@ -169,11 +169,15 @@ pub(crate) fn preview(conversion: &Conversion, len: usize) -> Result<(Bytes, boo
     table::preview(conversion, len)
 }
 
-/// The schema of a Parquet or ORC source, and each column's name and type as its CSV twin has them.
+/// The stored schema of a Parquet or ORC source, and each column's name and type as its CSV twin has them.
 /// Only the footer is read.
 pub(crate) fn describe(conversion: &Conversion) -> Result<(Vec<column::Node>, Vec<layout::ColumnReport>)> {
     let renderer = table::Renderer::open(conversion, None)?;
-    Ok((renderer.schema().to_vec(), renderer.columns()?))
+    let schema = match conversion.from {
+        Kind::Parquet => parquet::read::stored_schema(&conversion.input)?,
+        Kind::Orc | Kind::Csv(_) => renderer.schema().to_vec(),
+    };
+    Ok((schema, renderer.columns()?))
 }
 
 /// Renders the segments of one layout.

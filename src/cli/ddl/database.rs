@@ -138,12 +138,12 @@ fn copy_options(columns: &[Column], style: &Style) -> String {
 fn postgres_type(kind: &str) -> String {
     let name = match kind {
         "bool" => "boolean",
-        "int" => "bigint",
+        "int" | "duration" => "bigint",
         "float" => "real",
         "double" => "double precision",
         "instant" => "timestamptz",
         "date" | "time" | "timestamp" | "interval" | "uuid" => kind,
-        "list" | "map" | "struct" => "json",
+        "list" | "map" | "struct" | "json" => "json",
         _ if kind.starts_with("decimal") => kind,
         _ => "text",
     };
@@ -155,7 +155,7 @@ fn sqlite_type(kind: &str) -> String {
     let precision =
         kind.strip_prefix("decimal(").and_then(|sizes| sizes.split(',').next()?.parse::<u32>().ok());
     let name = match kind {
-        "bool" | "int" => "INTEGER",
+        "bool" | "int" | "duration" => "INTEGER",
         "float" | "double" => "REAL",
         _ if precision.is_some_and(|precision| precision <= 15) => "NUMERIC",
         _ => "TEXT",

@@ -167,6 +167,7 @@ fn item_type(node: &Node, dialect: Dialect) -> Result<String> {
         _ => &[],
     };
     Ok(match (kind, children, inner) {
+        (GroupKind::Variant, ..) if dialect == Dialect::Spark => "VARIANT".into(),
         (GroupKind::Map, _, [key, value]) => {
             format!("MAP<{}, {}>", type_of(key, dialect)?, type_of(value, dialect)?)
         }
@@ -187,8 +188,12 @@ fn leaf_type(column: &str, leaf: LeafType, dialect: Dialect) -> Result<String> {
     let name = match (leaf.physical, leaf.logical) {
         (_, Logical::Decimal { precision, scale }) => return Ok(format!("DECIMAL({precision},{scale})")),
         (Physical::Int96, _) => "TIMESTAMP",
-        (_, Logical::Timestamp { utc: false, .. }) if dialect == Dialect::Spark => "TIMESTAMP_NTZ",
-        (_, Logical::Timestamp { .. }) => {
+        (_, Logical::Timestamp { utc: false, .. } | Logical::NanosOrInfinity { utc: false })
+            if dialect == Dialect::Spark =>
+        {
+            "TIMESTAMP_NTZ"
+        }
+        (_, Logical::Timestamp { .. } | Logical::NanosOrInfinity { .. }) => {
             if dialect == Dialect::Hive {
                 complain(&format_args!(
                     "note: Hive 2 cannot read the timestamps of \"{}\"; {HIVE_PROFILE}",

@@ -85,7 +85,9 @@ impl Shredder<'_> {
             NodeKind::Group(kind, children) => (kind, children),
         };
         let (offsets, arrays) = match kind {
-            GroupKind::Struct => return self.fields(children, array.as_struct().columns(), &slots, depth),
+            GroupKind::Struct | GroupKind::Variant => {
+                return self.fields(children, array.as_struct().columns(), &slots, depth);
+            }
             GroupKind::Union => {
                 let union = array.as_union();
                 // Arrow has no null union, only a null in the chosen variant.

@@ -1,7 +1,8 @@
 //! Parquet, in both directions.
 //!
-//! The `parquet` crate parses footers and frames and decompresses pages. What happens to each value
-//! is done here, in loops made for text on the other side.
+//! Footers and pages are parsed here, and not by the `parquet` crate, which allocates for lengths that
+//! it has not checked, panics on some damage, and stops at 32,768 row groups. Values are handled in
+//! loops made for text on the other side.
 
 mod hybrid;
 pub(crate) mod read;

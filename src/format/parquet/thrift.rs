@@ -9,7 +9,10 @@ const I64: u8 = 6;
 const DOUBLE: u8 = 7;
 const BINARY: u8 = 8;
 const LIST: u8 = 9;
+const SET: u8 = 10;
+const MAP: u8 = 11;
 const STRUCT: u8 = 12;
+const UUID: u8 = 13;
 
 pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
@@ -29,6 +32,10 @@ pub(super) fn take_varint(input: &mut &[u8]) -> Option<u64> {
         }
     }
     None
+}
+
+pub(super) fn take_zigzag(input: &mut &[u8]) -> Option<i64> {
+    take_varint(input).map(|bits| (bits >> 1) as i64 ^ -((bits & 1) as i64))
 }
 
 /// A value that Thrift can write by itself.
@@ -140,99 +147,132 @@ impl Fields<'_> {
     }
 }
 
-/// The number of children of each node of the schema in a footer, in the order stored.
-pub(super) fn schema_outline(mut footer: &[u8]) -> Option<Vec<u64>> {
-    const SCHEMA: u64 = 2;
-    const NUM_CHILDREN: u64 = 5;
-    let input = &mut footer;
-    let mut id = 0;
-    loop {
-        match next_field(input, &mut id)?? {
-            LIST if id == SCHEMA => break,
-            kind => skip(input, kind, 0)?,
+/// The type of a field or of a list's items, as it is stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wire {
+    Bool(bool),
+    Byte,
+    Int,
+    Double,
+    Binary,
+    List,
+    Map,
+    Struct,
+    Uuid,
+}
+
+impl Wire {
+    fn of(nibble: u8) -> Option<Self> {
+        Some(match nibble {
+            TRUE | FALSE => Self::Bool(nibble == TRUE),
+            BYTE => Self::Byte,
+            I16 | I32 | I64 => Self::Int,
+            DOUBLE => Self::Double,
+            BINARY => Self::Binary,
+            LIST | SET => Self::List,
+            MAP => Self::Map,
+            STRUCT => Self::Struct,
+            UUID => Self::Uuid,
+            _ => return None,
+        })
+    }
+
+    /// The same for an item of a collection, where a boolean takes a byte of its own.
+    fn of_item(nibble: u8) -> Option<Self> {
+        Self::of(if nibble == TRUE || nibble == FALSE { BYTE } else { nibble })
+    }
+}
+
+/// Takes values off the front of some bytes, and gives `None` if they are cut short or malformed.
+///
+/// Nothing is allocated for a stated length. Each item takes at least a byte, so a list that claims
+/// too many just runs into the end.
+pub(super) struct Reader<'a> {
+    pub rest: &'a [u8],
+}
+
+impl<'a> Reader<'a> {
+    pub fn byte(&mut self) -> Option<u8> {
+        self.rest.split_off_first().copied()
+    }
+
+    pub fn int(&mut self) -> Option<i64> {
+        take_zigzag(&mut self.rest)
+    }
+
+    /// An integer that must fit `T`, as a length must not be negative.
+    pub fn number<T: TryFrom<i64>>(&mut self) -> Option<T> {
+        self.int()?.try_into().ok()
+    }
+
+    pub fn binary(&mut self) -> Option<&'a [u8]> {
+        let len = take_varint(&mut self.rest)?.try_into().ok()?;
+        self.rest.split_off(..len)
+    }
+
+    /// Takes a struct. `take` gets each field's id and type, and has to take or skip its value.
+    pub fn fields(&mut self, mut take: impl FnMut(&mut Self, i64, Wire) -> Option<()>) -> Option<()> {
+        let mut id = 0_i64;
+        loop {
+            let byte = self.byte()?;
+            id = match byte {
+                0 => return Some(()),
+                1..16 => self.int()?,
+                _ => id.saturating_add((byte >> 4).into()),
+            };
+            take(self, id, Wire::of(byte & 15)?)?;
         }
     }
-    let (_, nodes) = list_header(input)?;
-    let mut outline = Vec::new();
-    for _ in 0..nodes {
-        let (mut id, mut children) = (0, 0);
-        while let Some(kind) = next_field(input, &mut id)? {
-            match kind {
-                I32 if id == NUM_CHILDREN => children = take_varint(input)? >> 1,
-                _ => skip(input, kind, 0)?,
+
+    /// Takes a list of structs.
+    pub fn structs<T>(&mut self, mut take: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let (items, len) = self.list_header()?;
+        if len > 0 && items != STRUCT {
+            return None;
+        }
+        let mut list = Vec::new();
+        for _ in 0..len {
+            list.push(take(self)?);
+        }
+        Some(list)
+    }
+
+    fn list_header(&mut self) -> Option<(u8, u64)> {
+        let byte = self.byte()?;
+        let len = match byte >> 4 {
+            15 => take_varint(&mut self.rest)?,
+            len => len.into(),
+        };
+        Some((byte & 15, len))
+    }
+
+    pub fn skip(&mut self, wire: Wire) -> Option<()> {
+        const DEEPEST: u8 = 32;
+        self.skip_within(wire, DEEPEST)
+    }
+
+    fn skip_within(&mut self, wire: Wire, levels: u8) -> Option<()> {
+        let levels = levels.checked_sub(1)?;
+        match wire {
+            Wire::Bool(_) => Some(()),
+            Wire::Byte => self.byte().map(drop),
+            Wire::Int => self.int().map(drop),
+            Wire::Double => self.rest.split_off(..8).map(drop),
+            Wire::Uuid => self.rest.split_off(..16).map(drop),
+            Wire::Binary => self.binary().map(drop),
+            Wire::Struct => self.fields(|reader, _, wire| reader.skip_within(wire, levels)),
+            Wire::List => {
+                let (items, len) = self.list_header()?;
+                (0..len).try_for_each(|_| self.skip_within(Wire::of_item(items)?, levels))
+            }
+            Wire::Map => {
+                let len = take_varint(&mut self.rest)?;
+                let types = if len > 0 { self.byte()? } else { 0 };
+                (0..len).try_for_each(|_| {
+                    self.skip_within(Wire::of_item(types >> 4)?, levels)?;
+                    self.skip_within(Wire::of_item(types & 15)?, levels)
+                })
             }
         }
-        outline.push(children);
     }
-    Some(outline)
-}
-
-/// Takes a struct, and returns its numbers by their ids: `[id, 0]` for its own, and `[id, inner]` for
-/// those of a struct in it.
-pub(super) fn take_numbers(input: &mut &[u8]) -> Option<Vec<([u64; 2], u64)>> {
-    let (mut numbers, mut path, mut depth) = (Vec::new(), [0; 2], 0);
-    loop {
-        match next_field(input, &mut path[depth])? {
-            None if depth == 0 => return Some(numbers),
-            None => (path[1], depth) = (0, 0),
-            Some(STRUCT) if depth == 0 => depth = 1,
-            Some(I32) => numbers.push((path, take_varint(input)? >> 1)),
-            Some(kind) => skip(input, kind, 0)?,
-        }
-    }
-}
-
-/// The kind of the next field, or `Some(None)` at the end of the struct.
-fn next_field(input: &mut &[u8], id: &mut u64) -> Option<Option<u8>> {
-    let byte = *input.split_off_first()?;
-    match byte {
-        0 => return Some(None),
-        1..16 => *id = take_varint(input)? >> 1,
-        _ => *id = id.saturating_add(u64::from(byte >> 4)),
-    }
-    Some(Some(byte & 15))
-}
-
-fn list_header(input: &mut &[u8]) -> Option<(u8, u64)> {
-    let byte = *input.split_off_first()?;
-    let len = match byte >> 4 {
-        15 => take_varint(input)?,
-        len => len.into(),
-    };
-    Some((byte & 15, len))
-}
-
-fn skip(input: &mut &[u8], kind: u8, depth: u8) -> Option<()> {
-    let bytes = match kind {
-        _ if depth > 32 => return None,
-        TRUE | FALSE => 0,
-        BYTE => 1,
-        DOUBLE => 8,
-        I16 | I32 | I64 => take_varint(input).map(|_| 0)?,
-        BINARY => take_varint(input)?.try_into().ok()?,
-        LIST => {
-            let (kind, len) = list_header(input)?;
-            return (0..len).try_for_each(|_| skip(input, kind.max(BYTE), depth + 1));
-        }
-        STRUCT => {
-            while let Some(kind) = next_field(input, &mut 0)? {
-                skip(input, kind, depth + 1)?;
-            }
-            0
-        }
-        _ => return None,
-    };
-    input.split_off(..bytes).map(drop)
-}
-
-/// Whether a footer that is itself plain text belongs to a file with encrypted columns.
-pub(super) fn names_encryption(mut footer: &[u8]) -> bool {
-    const ENCRYPTION_ALGORITHM: u64 = 8;
-    let mut id = 0;
-    while let Some(Some(kind)) = next_field(&mut footer, &mut id) {
-        if id == ENCRYPTION_ALGORITHM || skip(&mut footer, kind, 0).is_none() {
-            break;
-        }
-    }
-    id == ENCRYPTION_ALGORITHM
 }

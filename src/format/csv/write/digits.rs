@@ -187,6 +187,12 @@ pub(super) fn put_date(out: &mut Vec<u8>, days: i64) {
     out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
 }
 
+#[cold]
+pub(super) fn put_infinity(out: &mut Vec<u8>, sign: i64) {
+    put_sign(out, sign < 0);
+    out.extend_from_slice(b"infinity");
+}
+
 #[inline(always)]
 fn put_clock(out: &mut Vec<u8>, seconds: u64, nanos: u64) {
     let (hours, minutes) = (seconds / 3600, seconds / 60 % 60);

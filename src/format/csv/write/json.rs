@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::Problem;
 use super::cells::{Cells, Quoting};
-use super::scalar::Scalar;
-use crate::format::column::{Depth, GroupKind, Node, NodeKind, Repetition};
+use super::scalar::{Scalar, Visitor};
+use crate::format::column::{Depth, GroupKind, LeafType, Node, NodeKind, Repetition, Values};
 use crate::format::table::LeafBatch;
 use crate::settings::Binary;
 
@@ -79,7 +79,7 @@ impl Compiler {
                 _ => {
                     let fields = children.iter().map(|child| {
                         let mut key = Vec::new();
-                        put_string(&mut key, child.name.as_bytes());
+                        put_json_string(&mut key, child.name.as_bytes());
                         key.push(b':');
                         (key, this.field(child, depth))
                     });
@@ -196,7 +196,7 @@ impl Part {
         }
         if as_key || matches!(written, Written::Text) {
             let text = out.split_off(start);
-            put_string(out, &text);
+            put_json_string(out, &text);
         }
         Ok(())
     }
@@ -274,22 +274,49 @@ impl Cursor<'_> {
         out.extend_from_slice(text);
         self.entry += 1;
         self.value += 1;
-        Ok(match self.scalar {
-            Scalar::Bool
-            | Scalar::Signed
-            | Scalar::Unsigned { .. }
-            | Scalar::Int128 { .. }
-            | Scalar::Decimal { .. } => Written::Literal,
-            // JSON has no NaN and no infinity, so those are strings.
-            Scalar::Float | Scalar::Double | Scalar::Half if text.last().is_some_and(u8::is_ascii_digit) => {
-                Written::Literal
-            }
-            _ => Written::Text,
-        })
+        Ok(Written::of(self.scalar, text))
     }
 }
 
-fn put_string(out: &mut Vec<u8>, text: &[u8]) {
+impl Written {
+    fn of(scalar: Scalar, text: &[u8]) -> Self {
+        match scalar {
+            Scalar::Bool
+            | Scalar::Signed
+            | Scalar::Duration
+            | Scalar::Unsigned { .. }
+            | Scalar::Int128 { .. }
+            | Scalar::Decimal { .. } => Self::Literal,
+            // JSON has no NaN and no infinity, so those are strings.
+            Scalar::Float | Scalar::Double | Scalar::Half if text.last().is_some_and(u8::is_ascii_digit) => {
+                Self::Literal
+            }
+            Scalar::Json => Self::Json,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// Appends bare values end to end.
+impl Visitor for &mut Vec<u8> {
+    fn visit<T>(self, values: impl Iterator<Item = T>, write: impl Fn(&mut Vec<u8>, T)) {
+        values.for_each(|value| write(self, value));
+    }
+}
+
+/// Appends the one value that `value` holds, as a nested column would show it.
+pub(crate) fn put_json_scalar(out: &mut Vec<u8>, kind: LeafType, value: &Values) -> Result<(), Problem> {
+    let (scalar, start) = (Scalar::of(kind, Binary::Hex), out.len());
+    scalar.check(value)?;
+    scalar.each(value, &mut *out);
+    if matches!(Written::of(scalar, &out[start..]), Written::Text) {
+        let text = out.split_off(start);
+        put_json_string(out, &text);
+    }
+    Ok(())
+}
+
+pub(crate) fn put_json_string(out: &mut Vec<u8>, text: &[u8]) {
     // Writing a string to memory cannot fail, and the text was checked to be UTF-8.
     let _ = serde_json::to_writer(out, &*String::from_utf8_lossy(text));
 }

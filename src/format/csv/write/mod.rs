@@ -14,9 +14,10 @@ use std::sync::Arc;
 
 use self::cells::{Cells, Quoting, Span};
 use self::json::Shape;
+pub(crate) use self::json::{put_json_scalar, put_json_string};
 use self::scalar::Scalar;
 use crate::error::{Fault, Result};
-use crate::format::column::{Node, Values, leaves};
+use crate::format::column::{Node, Values};
 use crate::format::table::LeafBatch;
 use crate::settings::{Profile, Settings};
 
@@ -70,7 +71,7 @@ impl Formatter {
         let mut next_leaf = 0;
         let columns = schema.iter().map(|node| {
             let first_leaf = next_leaf;
-            next_leaf += leaves(std::slice::from_ref(node)).len();
+            next_leaf += node.leaf_count();
             ColumnFormatter {
                 name: node.name.clone(),
                 first_leaf,

@@ -6,6 +6,11 @@ use super::{Problem, Style, doubles, integers};
 use crate::format::column::{LeafType, Logical, Physical, Strings, Unit, Values};
 use crate::settings::Binary;
 
+/// DuckDB and PostgreSQL store `infinity` as the largest integer, and `-infinity` as its negative or as the
+/// smallest.
+const INFINITE_DAYS: u64 = i32::MAX as u64;
+const INFINITE_COUNT: u64 = i64::MAX as u64;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scalar {
     Bool,
@@ -27,14 +32,21 @@ pub(super) enum Scalar {
     },
     Date,
     Time(Unit),
-    Timestamp(Unit, bool),
+    Timestamp {
+        unit: Unit,
+        utc: bool,
+        has_infinity: bool,
+    },
+    Duration,
     Int96 {
         utc: bool,
     },
     Interval,
+    IntervalText,
     Uuid,
     Hex,
     Text,
+    Json,
 }
 
 /// Receives the values of a column with the function that writes one, so that the choice of type
@@ -65,12 +77,20 @@ impl Scalar {
             (Physical::Int64, Logical::Unsigned) => Self::Unsigned { mask: u64::MAX },
             (Physical::Int32, Logical::Date) => Self::Date,
             (_, Logical::Time { unit }) if is_word => Self::Time(unit),
-            (_, Logical::Timestamp { unit, utc }) if is_word => Self::Timestamp(unit, utc),
+            (_, Logical::Timestamp { unit, utc }) if is_word => {
+                Self::Timestamp { unit, utc, has_infinity: unit != Unit::Nanos }
+            }
+            (Physical::Int64, Logical::NanosOrInfinity { utc }) => {
+                Self::Timestamp { unit: Unit::Nanos, utc, has_infinity: true }
+            }
+            (Physical::Int64, Logical::Duration { .. }) => Self::Duration,
             _ if is_word => Self::Signed,
             (Physical::Fixed(2), Logical::Float16) => Self::Half,
             (Physical::Fixed(12), Logical::Interval) => Self::Interval,
             (Physical::Fixed(16), Logical::Uuid) => Self::Uuid,
             (Physical::Fixed(16), Logical::Int128 { is_signed }) => Self::Int128 { is_signed },
+            (Physical::Bytes, Logical::Interval) => Self::IntervalText,
+            (_, Logical::Json) => Self::Json,
             (_, logical) if logical == Logical::Text || binary == Binary::Text => Self::Text,
             _ => Self::Hex,
         }
@@ -88,12 +108,14 @@ impl Scalar {
             Self::Double => "double",
             Self::Date => "date",
             Self::Time(_) => "time",
-            Self::Timestamp(_, true) | Self::Int96 { utc: true } => "instant",
-            Self::Timestamp(..) | Self::Int96 { .. } => "timestamp",
-            Self::Interval => "interval",
+            Self::Timestamp { utc: true, .. } | Self::Int96 { utc: true } => "instant",
+            Self::Timestamp { .. } | Self::Int96 { .. } => "timestamp",
+            Self::Duration => "duration",
+            Self::Interval | Self::IntervalText => "interval",
             Self::Uuid => "uuid",
             Self::Hex => "binary",
             Self::Text => "text",
+            Self::Json => "json",
         };
         name.into()
     }
@@ -123,7 +145,7 @@ impl Scalar {
             Self::Bool => visitor.visit(words, |out, word| {
                 out.extend_from_slice(if word == 0 { b"false" } else { b"true" });
             }),
-            Self::Signed => visitor.visit(signed, put_signed),
+            Self::Signed | Self::Duration => visitor.visit(signed, put_signed),
             Self::Unsigned { mask } => visitor.visit(words, |out, word| put_unsigned(out, word & mask)),
             Self::Int128 { is_signed } => {
                 visitor.visit(strings, |out, bytes| put_int128(out, bytes, is_signed))
@@ -139,16 +161,24 @@ impl Scalar {
             Self::Decimal { scale, .. } => {
                 visitor.visit(strings, |out, bytes| put_stored_decimal(out, bytes, scale))
             }
-            Self::Date => visitor.visit(signed, put_date),
+            Self::Date => visitor.visit(signed, |out, days| match days.unsigned_abs() {
+                INFINITE_DAYS.. => put_infinity(out, days),
+                _ => put_date(out, days),
+            }),
             Self::Time(unit) => visitor.visit(signed, |out, count| put_time(out, count, unit)),
-            Self::Timestamp(unit, utc) => {
-                visitor.visit(signed, |out, count| put_timestamp(out, count, unit, utc))
+            Self::Timestamp { unit, utc, has_infinity } => {
+                visitor.visit(signed, |out, count| match count.unsigned_abs() {
+                    INFINITE_COUNT.. if has_infinity => put_infinity(out, count),
+                    _ => put_timestamp(out, count, unit, utc),
+                })
             }
             Self::Int96 { utc } => visitor.visit(strings, |out, bytes| put_int96(out, bytes, utc)),
             Self::Interval => visitor.visit(strings, put_interval),
             Self::Uuid => visitor.visit(strings, put_uuid),
             Self::Hex => visitor.visit(strings, put_hex),
-            Self::Text => visitor.visit(strings, |out, text| out.extend_from_slice(text)),
+            Self::Text | Self::Json | Self::IntervalText => {
+                visitor.visit(strings, |out, text| out.extend_from_slice(text))
+            }
         }
     }
 
@@ -157,8 +187,10 @@ impl Scalar {
         self.check(values)?;
         cells.start(&style.null);
         match self {
-            Self::Text => style.quoting.put_all(&values.strings, cells),
-            Self::Signed if integers::are_short(&values.words) => integers::put_short(&values.words, cells),
+            Self::Text | Self::Json => style.quoting.put_all(&values.strings, cells),
+            Self::Signed | Self::Duration if integers::are_short(&values.words) => {
+                integers::put_short(&values.words, cells)
+            }
             Self::Double => doubles::put_all(&values.words, cells),
             Self::Hex => cells.extend(values.strings.iter(), |out, bytes| match bytes {
                 [] => out.extend_from_slice(b"\"\""),
@@ -178,14 +210,16 @@ impl Scalar {
             points + signed.clone().map(|value| u64::from(length(value))).sum::<u64>()
         };
         Ok(match self {
-            Self::Signed if integers::are_short(&values.words) => Some(integers::short_length(&values.words)),
-            Self::Signed => Some(scaled(0)),
+            Self::Signed | Self::Duration if integers::are_short(&values.words) => {
+                Some(integers::short_length(&values.words))
+            }
+            Self::Signed | Self::Duration => Some(scaled(0)),
             Self::Double => Some(doubles::total_length(&values.words)),
             Self::Decimal { scale, is_word: true, .. } => Some(scaled(scale)),
             Self::Date if signed.clone().all(|days| FOUR_DIGIT_YEARS.contains(&days)) => {
                 Some(10 * values.len() as u64)
             }
-            Self::Text => self.check(values).map(|()| quoting.total_length(&values.strings))?,
+            Self::Text | Self::Json => self.check(values).map(|()| quoting.total_length(&values.strings))?,
             _ => None,
         })
     }

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use super::page::{DataPage, PageValues, read_indices};
 use super::pages::{Content, Loaded, Pages};
+use super::schema::StoredLeaf;
 use crate::error::{Fault, Result};
-use crate::format::column::{Column, Depth, Leaf, Logical, Physical, Values};
+use crate::format::column::{Column, Depth, Logical, Physical, Values};
 use crate::format::parquet::damaged;
 use crate::format::table::{LeafBatch, Reach};
 
 /// Making the text of a larger dictionary does not pay for integers, as it does not stay in the
 /// processor's cache, nor for a few rows.
 const SMALL_DICTIONARY: usize = 4096;
+/// A run of levels can claim billions of items in a few bytes, and a row is held whole.
+const MAX_ENTRIES: usize = 1 << 27;
 
 pub(super) struct ChunkCursor {
     pages: Pages,
@@ -36,7 +39,7 @@ fn too_few_rows() -> Fault {
 }
 
 impl ChunkCursor {
-    pub fn new(pages: Pages, leaf: &Leaf, entries_per_row: usize, reach: Reach) -> Self {
+    pub fn new(pages: Pages, leaf: &StoredLeaf, entries_per_row: usize, reach: Reach) -> Self {
         Self {
             pages,
             physical: leaf.kind.physical,
@@ -67,8 +70,9 @@ impl ChunkCursor {
                 (self.entries, self.longest_entry) = (Some(entries.clone()), *longest);
                 self.dictionary = Some(loaded);
             }
-            Content::Data(page) => {
-                (self.page, self.page_is_used) = (DataPage::new(page, self.physical, self.depth)?, false);
+            Content::Data(header, bytes) => {
+                self.page = DataPage::new(header, bytes.clone(), self.physical, self.depth)?;
+                self.page_is_used = false;
                 self.data = Some(loaded);
             }
         }
@@ -151,6 +155,12 @@ impl ChunkCursor {
             };
             let row_end = self.rep_ahead.iter().position(is_past_last_row);
             let entries = row_end.unwrap_or(self.rep_ahead.len());
+            if column.rep.len() + entries > MAX_ENTRIES {
+                return Err(Fault::Limit {
+                    what: "the number of items in a list".into(),
+                    limit: MAX_ENTRIES.to_string(),
+                });
+            }
             if entries > 0 {
                 self.use_page();
                 column.rep.extend(self.rep_ahead.drain(..entries));
@@ -169,10 +179,9 @@ impl ChunkCursor {
         while rows > 0 {
             if self.page.entries_left == 0 {
                 let next = self.pages.peek()?.ok_or_else(too_few_rows)?;
-                let page_rows = if self.depth.rep == 0 { next.num_levels } else { next.num_rows };
-                match page_rows.filter(|&page_rows| !next.is_dict && page_rows as u64 <= rows) {
+                match next.rows(self.depth).filter(|&page_rows| page_rows as u64 <= rows) {
                     Some(page_rows) => {
-                        self.pages.skip()?;
+                        self.pages.skip(&next);
                         rows -= page_rows as u64;
                     }
                     None => _ = self.load_page()?,

@@ -1,57 +1,36 @@
 //! The start of a column chunk whose first page is huge, for `head`.
 //!
-//! Some writers put a hundred megabytes in one page, and the library decompresses pages whole.
+//! Some writers put a hundred megabytes in one page, and pages are otherwise decompressed whole.
 
 use std::io::Read;
 
-use parquet::basic::{Compression, Encoding};
-use parquet::column::page::Page;
-use parquet::file::metadata::ColumnChunkMetaData;
-
+use super::codec::Codec;
+use super::header::{Encoding, Header, Levels};
 use crate::format::input::Input;
-use crate::format::parquet::thrift::{put_varint, take_numbers, take_varint};
+use crate::format::parquet::thrift::{put_varint, take_varint};
 
 /// How much of the page is decompressed.
 const GLIMPSE: usize = 512 << 10;
-const HEADER: u64 = 16 << 10;
 
-/// The first data page, cut short. Reading past the cut fails as it does in a damaged page. `None`
-/// for a chunk that the library should read.
-pub(super) fn first_page(input: &Input, chunk: &ColumnChunkMetaData) -> Option<Page> {
-    let start = u64::try_from(chunk.data_page_offset()).ok()?;
-    (chunk.column_descr().max_rep_level() == 0 && chunk.uncompressed_size() > 8 * GLIMPSE as i64)
-        .then_some(())?;
-    let header = input.read(start..start + HEADER).ok()?;
-    let mut rest = &header[..];
-    let fields = take_numbers(&mut rest)?;
-    let field = |path: [u64; 2]| fields.iter().find(|(found, _)| *found == path).map(|(_, value)| *value);
-    // A version 1 data page, with levels in runs. The numbers are those of `parquet.thrift`.
-    (field([1, 0])? == 0 && field([5, 3])? == 3 && field([2, 0])? > 4 * GLIMPSE as u64).then_some(())?;
-    let encoding = match field([5, 2])? {
-        0 => Encoding::PLAIN,
-        2 | 8 => Encoding::RLE_DICTIONARY,
-        _ => return None,
-    };
-    let body = start + (header.len() - rest.len()) as u64;
-    let stored = input.read(body..body + field([3, 0])?.min(2 * GLIMPSE as u64)).ok()?;
-    let buf = match chunk.compression() {
-        Compression::UNCOMPRESSED => stored,
-        Compression::SNAPPY => snappy_start(&stored)?,
-        Compression::ZSTD(_) => {
+/// The data page whose stored bytes begin at `body`, cut short. Reading past the cut fails as it does
+/// in a damaged page. `None` for a page that should be read whole.
+pub(super) fn start_of_page(input: &Input, body: u64, header: &Header, codec: Codec) -> Option<Vec<u8>> {
+    let reads_in_order = matches!(header.levels, Levels::Inline { def: Encoding::Rle, .. })
+        && matches!(header.encoding, Encoding::Plain | Encoding::Dictionary);
+    if !reads_in_order || header.len <= 4 * GLIMPSE {
+        return None;
+    }
+    let stored = input.read(body..body + header.stored_len.min(2 * GLIMPSE) as u64).ok()?;
+    match codec {
+        Codec::None => Some(stored),
+        Codec::Snappy => snappy_start(&stored),
+        Codec::Zstd => {
             let mut start = Vec::new();
             zstd::Decoder::new(&stored[..]).ok()?.take(GLIMPSE as u64).read_to_end(&mut start).ok()?;
-            start
+            Some(start)
         }
-        _ => return None,
-    };
-    Some(Page::DataPage {
-        buf: buf.into(),
-        num_values: field([5, 1])?.try_into().ok()?,
-        encoding,
-        def_level_encoding: Encoding::RLE,
-        rep_level_encoding: Encoding::RLE,
-        statistics: None,
-    })
+        Codec::Gzip | Codec::Brotli | Codec::Lz4Hadoop | Codec::Lz4Raw => None,
+    }
 }
 
 /// Cuts a Snappy stream after a whole element, and decompresses that much as a stream of its own.

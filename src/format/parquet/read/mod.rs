@@ -1,71 +1,98 @@
 //! Reads a Parquet source: its schema, and the rows of any row group from any row on.
 
-mod arrow;
 mod chunk;
+mod codec;
+mod correct;
+mod delta;
+mod element;
+mod footer;
 mod glimpse;
+mod header;
 mod page;
 mod pages;
 mod schema;
+#[cfg(test)]
+mod tests;
+mod variant;
+mod writers;
 
-use std::io::BufReader;
 use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::{ChunkReader, Length};
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use self::chunk::ChunkCursor;
+use self::correct::Plan;
+use self::footer::{Footer, RowGroup};
 use self::pages::{InUse, Pages};
-use super::{MAGIC, damaged, thrift};
-use crate::error::{Fault, Result};
-use crate::format::column::{Leaf, Node, leaves};
-use crate::format::input::{Input, Stream, library_fault, misnamed};
-use crate::format::table::{Batch, Decoder, Group, Reach, TableSource, check_outline};
-
-const ENCRYPTED_MAGIC: &[u8] = b"PARE";
+use self::schema::{StoredLeaf, stored_leaves};
+use self::writers::Findings;
+use super::damaged;
+use crate::error::Result;
+use crate::format::column::Node;
+use crate::format::input::Input;
+use crate::format::table::{Batch, Decoder, Group, Reach, TableSource};
 
 pub(crate) struct ParquetSource {
     input: Arc<Input>,
-    metadata: ParquetMetaData,
-    schema: Vec<Node>,
-    leaves: Vec<Leaf>,
+    row_groups: Vec<RowGroup>,
+    /// For each row group, the rows before it.
+    first_rows: Vec<u64>,
+    leaves: Vec<StoredLeaf>,
+    plan: Arc<Plan>,
+    /// How much longer than the footer says a column chunk may be.
+    chunk_slack: u64,
     /// The footer gives pages their meaning, so it is part of every checksum.
     footer_checksum: u64,
     /// By row group.
     in_use: Mutex<Vec<(usize, Weak<InUse>)>>,
 }
 
-fn fault(error: ParquetError) -> Fault {
-    library_fault("Parquet", &error)
+/// The columns as another engine finds them in the file, before any is added or changed for a twin.
+pub(crate) fn stored_schema(input: &Input) -> Result<Vec<Node>> {
+    Ok(interpret(&Footer::parse(&footer::read(input)?)?)?.0)
+}
+
+fn interpret(footer: &Footer) -> Result<(Vec<Node>, Findings)> {
+    let mut findings = Findings::default();
+    let mut schema = schema::convert(&footer.schema, &mut findings.notes)?;
+    let rows = count_rows(footer, &stored_leaves(&schema))?;
+    writers::interpret(footer, &mut schema, rows, &mut findings);
+    Ok((schema, findings))
+}
+
+/// The rows of the file, once its row groups are found to match its schema.
+fn count_rows(footer: &Footer, leaves: &[StoredLeaf]) -> Result<u64> {
+    if footer.row_groups.iter().any(|group| group.chunks.len() != leaves.len()) {
+        return Err(damaged("a row group does not match the schema"));
+    }
+    let rows = footer.row_groups.iter().try_fold(0_i64, |rows, group| rows.checked_add_unsigned(group.rows));
+    // Sound files have been seen with a wrong total, so the columns have to disagree too.
+    let agrees = |group: &RowGroup| {
+        group.chunks.iter().zip(leaves).all(|(chunk, leaf)| leaf.depth.rep > 0 || chunk.entries == group.rows)
+    };
+    match rows {
+        Some(_) if leaves.is_empty() => Ok(0),
+        Some(rows) if rows == footer.rows || footer.row_groups.iter().all(agrees) => Ok(rows as u64),
+        _ => Err(damaged("its footer disagrees with itself on the number of rows")),
+    }
 }
 
 impl ParquetSource {
     pub fn open(input: Input) -> Result<Self> {
-        let footer = read_footer(&input)?;
-        if thrift::names_encryption(&footer) {
-            return Err(Fault::Encrypted);
-        }
-        let outline = thrift::schema_outline(&footer);
-        // The library parses a schema by recursion, so its depth is checked first.
-        check_outline(&outline.ok_or_else(|| damaged("its schema cannot be read"))?)?;
-        let metadata = ParquetMetaDataReader::decode_metadata(&footer).map_err(fault)?;
-        let schema = schema::convert(metadata.file_metadata())?;
-        let leaves = leaves(&schema);
-        let is_whole = |group: &parquet::file::metadata::RowGroupMetaData| {
-            group.num_rows() >= 0 && group.num_columns() == leaves.len()
-        };
-        if !metadata.row_groups().iter().all(is_whole) {
-            return Err(damaged("a row group does not match the schema"));
-        }
+        let bytes = footer::read(&input)?;
+        let footer = Footer::parse(&bytes)?;
+        let (schema, findings) = interpret(&footer)?;
+        let first_rows =
+            footer.row_groups.iter().scan(0, |rows, group| Some(std::mem::replace(rows, *rows + group.rows)));
         Ok(Self {
             input: Arc::new(input),
-            metadata,
-            schema,
-            leaves,
-            footer_checksum: crate::digest::checksum(&footer),
+            first_rows: first_rows.collect(),
+            leaves: stored_leaves(&schema),
+            plan: Arc::new(Plan::new(schema, findings)),
+            // Those releases left the header of the dictionary page out of a chunk's length.
+            chunk_slack: if footer.is_by_parquet_mr_before([1, 2, 9]) { 100 } else { 0 },
+            row_groups: footer.row_groups,
+            footer_checksum: crate::digest::checksum(&bytes),
             in_use: Mutex::default(),
         })
     }
@@ -84,35 +111,22 @@ impl ParquetSource {
     }
 }
 
-fn read_footer(input: &Input) -> Result<Vec<u8>> {
-    let start = input.read(0..32)?;
-    if start.starts_with(ENCRYPTED_MAGIC) {
-        return Err(Fault::Encrypted);
-    }
-    if !start.starts_with(MAGIC) {
-        return Err(misnamed("Parquet", &start));
-    }
-    let end = input.len().saturating_sub(8);
-    let tail = input.read(end..input.len())?;
-    let Some((len, MAGIC)) = tail.split_first_chunk().filter(|_| end > 0) else {
-        return Err(damaged("it has no footer, as when it is still being written"));
-    };
-    let start = end.checked_sub(u32::from_le_bytes(*len).into());
-    input.read(start.ok_or_else(|| damaged("its footer is longer than the file"))?..end)
-}
-
 impl TableSource for ParquetSource {
     fn schema(&self) -> &[Node] {
-        &self.schema
+        &self.plan.schema
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.plan.notes()
     }
 
     fn groups(&self) -> Vec<Group> {
         /// Row groups up to this size are decoded in one piece.
         const PIECE_BYTES: u64 = 32 << 20;
-        let groups = self.metadata.row_groups().iter().map(|group| {
-            let rows = if self.leaves.is_empty() { 0 } else { group.num_rows() as u64 };
-            let sizes = group.columns().iter().map(|chunk| chunk.uncompressed_size().max(0) as u64);
-            let pieces = 1 + sizes.fold(0, u64::saturating_add) / PIECE_BYTES;
+        let groups = self.row_groups.iter().map(|group| {
+            let rows = if self.leaves.is_empty() { 0 } else { group.rows };
+            let pieces =
+                1 + group.chunks.iter().map(|chunk| chunk.len).fold(0, u64::saturating_add) / PIECE_BYTES;
             Group { rows, piece_rows: rows.div_ceil(pieces) }
         });
         groups.collect()
@@ -120,27 +134,17 @@ impl TableSource for ParquetSource {
 
     fn decoder(&self, group: usize, reach: Reach) -> Result<Box<dyn Decoder>> {
         let in_use = self.pages_in_use(group);
-        let group = self.metadata.row_group(group);
-        let cursors = group.columns().iter().zip(&self.leaves).enumerate().map(|(column, (chunk, leaf))| {
-            if chunk.file_path().is_some() {
-                return Err(damaged("its values are kept in another file"));
-            }
-            // Some writers give an offset of zero for a dictionary that is not there.
-            let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
-            let chunk = chunk.clone().into_builder().set_dictionary_page_offset(dictionary);
-            let chunk = chunk.build().map_err(fault)?;
-            let rows = group.num_rows() as usize;
-            let pages = SerializedPageReader::new(self.input.clone(), &chunk, rows, None);
-            let entries_per_row = chunk.num_values().max(0) as usize / rows.max(1);
-            let mut pages = Pages::new(pages.map_err(fault)?, in_use.clone(), column);
-            pages.glimpse =
-                (reach == Reach::FirstRows).then(|| glimpse::first_page(&self.input, &chunk)).flatten();
-            Ok(ChunkCursor::new(pages, leaf, entries_per_row, reach))
+        let RowGroup { rows, chunks } = &self.row_groups[group];
+        let cursors = chunks.iter().zip(&self.leaves).enumerate().map(|(column, (chunk, leaf))| {
+            let mut pages = Pages::new(self.input.clone(), chunk, self.chunk_slack, in_use.clone(), column)?;
+            pages.may_glimpse = reach == Reach::FirstRows && leaf.depth.rep == 0;
+            Ok(ChunkCursor::new(pages, leaf, (chunk.entries / rows.max(&1)) as usize, reach))
         });
-        Ok(Box::new(RowGroupDecoder {
+        let stored = RowGroupDecoder {
             cursors: cursors.collect::<Result<_>>()?,
             footer_checksum: self.footer_checksum,
-        }))
+        };
+        Ok(self.plan.decoder(Box::new(stored), self.first_rows[group]))
     }
 }
 
@@ -161,10 +165,10 @@ impl Decoder for RowGroupDecoder {
         /// A batch this small stays in the processor's cache, which is worth going down to `FEW_ROWS` for.
         const QUICK_BYTES: usize = 64 << 10;
         const FEW_ROWS: usize = 128;
-        let (mut rows, mut row_bytes) = (most, 1);
+        let (mut rows, mut row_bytes) = (most, 1_usize);
         for cursor in &mut self.cursors {
             rows = rows.min(cursor.rows_at_hand()?);
-            row_bytes += cursor.row_bytes();
+            row_bytes = row_bytes.saturating_add(cursor.row_bytes());
         }
         rows = rows.min(1 + BATCH_BYTES / row_bytes).min(FEW_ROWS.max(QUICK_BYTES / row_bytes));
         batch.resize_with(self.cursors.len(), Default::default);
@@ -181,28 +185,5 @@ impl Decoder for RowGroupDecoder {
 
     fn weight(&self) -> usize {
         self.cursors.iter().map(ChunkCursor::weight).sum()
-    }
-}
-
-impl Length for Input {
-    fn len(&self) -> u64 {
-        Input::len(self)
-    }
-}
-
-impl ChunkReader for Input {
-    type T = BufReader<Stream>;
-
-    /// Only page headers are read this way.
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        Ok(BufReader::with_capacity(512, self.stream(start)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let bytes = self.read(start..start.saturating_add(length as u64));
-        match bytes.map_err(|fault| ParquetError::External(fault.into()))? {
-            bytes if bytes.len() == length => Ok(bytes.into()),
-            _ => Err(ParquetError::EOF("a page runs past the end of the file".into())),
-        }
     }
 }

@@ -1,16 +1,10 @@
 //! Decodes the levels and values of one data page, a few at a time.
 
-use std::sync::Arc;
-
 use bytes::{Buf, Bytes};
-use parquet::basic::{Encoding, Repetition, Type as Stored};
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{self as stored, AsBytes, DataType};
-use parquet::schema::types::{ColumnDescriptor, ColumnPath, Type};
 
-use super::fault;
-use crate::error::Result;
+use super::delta::{Deltas, Prefixed, Suffixes};
+use super::header::{Encoding, Header, Levels};
+use crate::error::{Fault, Result};
 use crate::format::column::{Depth, Physical, Values};
 use crate::format::parquet::damaged;
 use crate::format::parquet::hybrid::{Decoder, width_of};
@@ -27,8 +21,15 @@ pub(super) enum PageValues {
     Plain(Bytes),
     Indices(Decoder),
     Bits(Decoder),
-    /// In an encoding that the library decodes.
-    Other(Box<dyn OtherEncoding>),
+    Deltas(Deltas),
+    Lengths(Suffixes),
+    Prefixed(Box<Prefixed>),
+    /// The first byte of every value, then every second byte, and so on.
+    Streams {
+        data: Bytes,
+        width: usize,
+        taken: usize,
+    },
 }
 
 impl Default for PageValues {
@@ -37,9 +38,13 @@ impl Default for PageValues {
     }
 }
 
+pub(super) fn ends_early() -> Fault {
+    damaged("a page ends before its last value")
+}
+
 fn split(buffer: &mut Bytes, len: usize) -> Result<Bytes> {
     if len > buffer.len() {
-        return Err(damaged("a page ends before its last value"));
+        return Err(ends_early());
     }
     Ok(buffer.split_to(len))
 }
@@ -51,32 +56,43 @@ fn split_counted(buffer: &mut Bytes) -> Result<Bytes> {
 }
 
 impl DataPage {
-    pub fn new(page: &Page, physical: Physical, depth: Depth) -> Result<Self> {
-        let mut buffer = page.buffer().clone();
-        let entries = page.num_values() as usize;
-        let (rep, def) = match *page {
-            Page::DataPage { rep_level_encoding, def_level_encoding, .. } => (
-                levels(&mut buffer, rep_level_encoding, depth.rep, entries)?,
-                levels(&mut buffer, def_level_encoding, depth.def, entries)?,
+    pub fn new(header: &Header, mut buffer: Bytes, physical: Physical, depth: Depth) -> Result<Self> {
+        let entries = header.entries;
+        let (rep, def) = match header.levels {
+            Levels::Inline { rep, def } => {
+                (levels(&mut buffer, rep, depth.rep, entries)?, levels(&mut buffer, def, depth.def, entries)?)
+            }
+            Levels::Apart { rep_len, def_len, .. } => (
+                Decoder::new(split(&mut buffer, rep_len)?, width_of(depth.rep.into()))?,
+                Decoder::new(split(&mut buffer, def_len)?, width_of(depth.def.into()))?,
             ),
-            Page::DataPageV2 { rep_levels_byte_len: rep, def_levels_byte_len: def, .. } => (
-                Decoder::new(split(&mut buffer, rep as usize)?, width_of(depth.rep.into()))?,
-                Decoder::new(split(&mut buffer, def as usize)?, width_of(depth.def.into()))?,
-            ),
-            Page::DictionaryPage { .. } => return Err(damaged("a dictionary follows a data page")),
         };
-        let values = match page.encoding() {
-            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => {
+        let values = match (header.encoding, physical) {
+            (Encoding::Dictionary, _) => {
                 let width = buffer.try_get_u8().unwrap_or(0);
                 PageValues::Indices(Decoder::new(buffer, width.into())?)
             }
             // A page of nulls alone may leave its values out altogether.
             _ if buffer.is_empty() => PageValues::Plain(buffer),
-            Encoding::PLAIN => PageValues::plain(buffer, physical),
-            Encoding::RLE if physical == Physical::Bool => {
+            (Encoding::Plain, _) => PageValues::plain(buffer, physical),
+            (Encoding::Rle, Physical::Bool) => {
                 PageValues::Bits(Decoder::new(split_counted(&mut buffer)?, 1)?)
             }
-            encoding => PageValues::Other(other_encoding(buffer, encoding, physical, entries)?),
+            (Encoding::DeltaBinaryPacked, Physical::Int32 | Physical::Int64) => {
+                PageValues::Deltas(Deltas::new(buffer)?)
+            }
+            (Encoding::DeltaLengthByteArray, Physical::Bytes) => PageValues::Lengths(Suffixes::new(buffer)?),
+            (Encoding::DeltaByteArray, Physical::Bytes | Physical::Fixed(_)) => {
+                PageValues::Prefixed(Prefixed::new(buffer, plain_width(physical))?.into())
+            }
+            (Encoding::ByteStreamSplit, _) if physical != Physical::Bool => {
+                let width = plain_width(physical).filter(|&width| buffer.len().is_multiple_of(width));
+                let width = width.ok_or_else(|| damaged("the byte streams of a page differ in length"))?;
+                PageValues::Streams { data: buffer, width, taken: 0 }
+            }
+            (encoding, _) => {
+                return Err(damaged(format!("{physical:?} values are in the encoding {encoding:?}")));
+            }
         };
         Ok(Self { entries_left: entries, def, rep, values })
     }
@@ -86,15 +102,16 @@ fn levels(buffer: &mut Bytes, encoding: Encoding, highest: u8, entries: usize) -
     let width = width_of(highest.into());
     match encoding {
         _ if highest == 0 => Ok(Decoder::default()),
-        Encoding::RLE => Decoder::new(split_counted(buffer)?, width),
+        Encoding::Rle => Decoder::new(split_counted(buffer)?, width),
         // The first writers packed levels with the highest bit first.
-        _ => {
+        Encoding::BitPacked => {
             let bytes = split(buffer, (entries * width as usize).div_ceil(8))?;
             let bit = |at: usize| bytes[at / 8] >> (7 - at % 8) & 1;
             let bits_of = |entry: usize| entry * width as usize..(entry + 1) * width as usize;
             let levels = (0..entries).map(|entry| bits_of(entry).fold(0, |level, at| level << 1 | bit(at)));
             Ok(Decoder::packed(levels.collect(), 8))
         }
+        _ => Err(damaged(format!("levels are in the encoding {encoding:?}"))),
     }
 }
 
@@ -117,7 +134,31 @@ impl PageValues {
         match self {
             Self::Plain(buffer) => read_plain(buffer, physical, count, out),
             Self::Bits(bits) => bits.read(count, &mut out.words, u64::from),
-            Self::Other(values) => values.read(count, physical, out),
+            Self::Deltas(deltas) => {
+                let start = out.words.len();
+                deltas.read(count, &mut out.words)?;
+                // DuckDB writes steps of 33 bits where the format has them wrap around. Cut to 32, both agree.
+                if physical == Physical::Int32 {
+                    out.words[start..].iter_mut().for_each(|word| *word = i64::from(*word as i32) as u64);
+                }
+                Ok(())
+            }
+            Self::Lengths(strings) => strings.each(count, |bytes| out.strings.push(bytes)),
+            Self::Prefixed(strings) => strings.each(count, |bytes| out.strings.push(bytes)),
+            Self::Streams { data, width, taken } => {
+                let (stored, wanted) = (data.len() / *width, *taken..*taken + count);
+                if wanted.end > stored {
+                    return Err(ends_early());
+                }
+                let mut plain = vec![0; count * *width];
+                for (at, stream) in data.chunks(stored).enumerate() {
+                    for (value, &byte) in plain.chunks_exact_mut(*width).zip(&stream[wanted.clone()]) {
+                        value[at] = byte;
+                    }
+                }
+                *taken = wanted.end;
+                read_plain(&mut plain.into(), physical, count, out)
+            }
             Self::Indices(decoder) => {
                 let mut indices = Vec::new();
                 read_indices(decoder, count, dictionary.map_or(0, Values::len), &mut indices)?;
@@ -134,7 +175,13 @@ impl PageValues {
             (Self::Plain(buffer), Some(width)) => split(buffer, count * width).map(drop),
             (Self::Plain(buffer), None) => each_string(buffer, count, |_, _| {}),
             (Self::Indices(decoder) | Self::Bits(decoder), _) => decoder.skip(count),
-            (Self::Other(values), _) => values.read(count, physical, &mut Values::default()),
+            (Self::Deltas(deltas), _) => deltas.read(count, &mut Vec::new()),
+            (Self::Lengths(strings), _) => strings.each(count, |_| {}),
+            (Self::Prefixed(strings), _) => strings.each(count, |_| {}),
+            (Self::Streams { taken, .. }, _) => {
+                *taken += count;
+                Ok(())
+            }
         }
     }
 }
@@ -193,108 +240,11 @@ fn each_string(
     for _ in 0..count {
         let len = bytes[at..].first_chunk().map(|len| u32::from_le_bytes(*len) as usize);
         let Some(end) = len.map(|len| at + 4 + len).filter(|&end| end <= bytes.len()) else {
-            return Err(damaged("a page ends before its last value"));
+            return Err(ends_early());
         };
         take(bytes, at + 4..end);
         at = end;
     }
     buffer.advance(at);
     Ok(())
-}
-
-/// The delta encodings and BYTE_STREAM_SPLIT.
-pub(super) trait OtherEncoding: Send {
-    fn read(&mut self, count: usize, physical: Physical, out: &mut Values) -> Result<()>;
-}
-
-impl<T: DataType> OtherEncoding for ColumnReaderImpl<T> {
-    fn read(&mut self, count: usize, physical: Physical, out: &mut Values) -> Result<()> {
-        let mut values = Vec::new();
-        self.read_records(count, None, None, &mut values).map_err(fault)?;
-        if values.len() != count {
-            return Err(damaged("a page ends before its last value"));
-        }
-        for bytes in values.iter().map(AsBytes::as_bytes) {
-            match (physical.is_word(), bytes.try_into(), bytes.try_into()) {
-                (true, Ok(word), _) if physical == Physical::Int32 => {
-                    out.words.push(i64::from(u64::from_ne_bytes(word) as i32) as u64)
-                }
-                (true, Ok(word), _) => out.words.push(u64::from_ne_bytes(word)),
-                (true, _, Ok(half)) => out.words.push(i64::from(i32::from_ne_bytes(half)) as u64),
-                _ => out.strings.push(bytes),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Hands a page's values to the library as a column of their own, with no levels.
-fn other_encoding(
-    buf: Bytes,
-    encoding: Encoding,
-    physical: Physical,
-    entries: usize,
-) -> Result<Box<dyn OtherEncoding>> {
-    fn reader<T: DataType>(page: Page, stored: Stored, width: usize) -> Result<Box<dyn OtherEncoding>> {
-        let leaf = Type::primitive_type_builder("values", stored).with_repetition(Repetition::REQUIRED);
-        let leaf = leaf.with_length(width as i32).build().map_err(fault)?;
-        let column = ColumnDescriptor::new(Arc::new(leaf), 0, 0, ColumnPath::new(Vec::new()));
-        Ok(Box::new(ColumnReaderImpl::<T>::new(Arc::new(column), Box::new(OnePage(Some(page))))))
-    }
-    let width = plain_width(physical).unwrap_or(0);
-    let stored_values = buf.len().checked_div(width).filter(|_| encoding == Encoding::BYTE_STREAM_SPLIT);
-    let page = Page::DataPage {
-        num_values: stored_values.unwrap_or(entries) as u32,
-        buf,
-        encoding,
-        def_level_encoding: Encoding::RLE,
-        rep_level_encoding: Encoding::RLE,
-        statistics: None,
-    };
-    match physical {
-        // DuckDB writes steps of 33 bits where the format has them wrap around. Cut to 32, both agree.
-        Physical::Int32 if encoding == Encoding::DELTA_BINARY_PACKED => {
-            reader::<stored::Int64Type>(page, Stored::INT64, width)
-        }
-        Physical::Int32 => reader::<stored::Int32Type>(page, Stored::INT32, width),
-        Physical::Int64 => reader::<stored::Int64Type>(page, Stored::INT64, width),
-        Physical::Float => reader::<stored::FloatType>(page, Stored::FLOAT, width),
-        Physical::Double => reader::<stored::DoubleType>(page, Stored::DOUBLE, width),
-        Physical::Bytes => reader::<stored::ByteArrayType>(page, Stored::BYTE_ARRAY, width),
-        Physical::Fixed(_) => {
-            reader::<stored::FixedLenByteArrayType>(page, Stored::FIXED_LEN_BYTE_ARRAY, width)
-        }
-        Physical::Bool | Physical::Int96 => {
-            Err(damaged(format!("{physical:?} values are in the {encoding} encoding")))
-        }
-    }
-}
-
-struct OnePage(Option<Page>);
-
-impl Iterator for OnePage {
-    type Item = parquet::errors::Result<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.take().map(Ok)
-    }
-}
-
-impl PageReader for OnePage {
-    fn get_next_page(&mut self) -> parquet::errors::Result<Option<Page>> {
-        Ok(self.0.take())
-    }
-
-    fn peek_next_page(&mut self) -> parquet::errors::Result<Option<PageMetadata>> {
-        Ok(self.0.as_ref().map(|page| PageMetadata {
-            num_rows: None,
-            num_levels: Some(page.num_values() as usize),
-            is_dict: false,
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> parquet::errors::Result<()> {
-        self.0 = None;
-        Ok(())
-    }
 }

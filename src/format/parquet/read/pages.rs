@@ -5,16 +5,22 @@
 
 use std::sync::{Arc, Weak};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::fault;
+use super::codec::Codec;
+use super::footer::Chunk;
+use super::glimpse;
+use super::header::{Encoding, Header, Levels, PageKind};
 use super::page::PageValues;
 use crate::digest::checksum;
 use crate::error::Result;
 use crate::format::column::{Physical, Values};
 use crate::format::input::Input;
+use crate::format::parquet::damaged;
+use crate::format::parquet::thrift::Reader;
+
+const LONGEST_HEADER: u64 = 128 << 20;
 
 pub(super) struct Loaded {
     pub content: Content,
@@ -24,68 +30,165 @@ pub(super) struct Loaded {
 
 pub(super) enum Content {
     Dictionary { entries: Arc<Values>, longest: usize },
-    Data(Page),
+    Data(Header, Bytes),
 }
 
-/// For each column of a row group, the pages that some decoder holds, by their place in the chunk.
-pub(super) type InUse = [Mutex<Vec<(usize, Weak<Loaded>)>>];
+/// For each column of a row group, the pages that some decoder holds, by their offset in the file.
+pub(super) type InUse = [Mutex<Vec<(u64, Weak<Loaded>)>>];
 
 pub(super) struct Pages {
-    reader: SerializedPageReader<Input>,
+    input: Arc<Input>,
+    codec: Codec,
+    /// Where the next header is, or the next page's bytes once its header is `peeked`.
+    offset: u64,
+    peeked: Option<Header>,
+    /// Where the footer says that the chunk ends, and how far it can really reach.
+    stated_end: u64,
+    end: u64,
+    /// Those in the whole chunk, and those in the pages that were passed.
+    entries: u64,
+    entries_passed: u64,
     in_use: Arc<InUse>,
     column: usize,
-    passed: usize,
-    /// Stands in for the first data page.
-    pub glimpse: Option<Page>,
+    /// Whether the start of the first data page may stand in for it.
+    pub may_glimpse: bool,
 }
 
 impl Pages {
-    pub fn new(reader: SerializedPageReader<Input>, in_use: Arc<InUse>, column: usize) -> Self {
-        Self { reader, in_use, column, passed: 0, glimpse: None }
+    /// The chunk may be up to `slack` bytes longer than the footer says.
+    pub fn new(
+        input: Arc<Input>,
+        chunk: &Chunk,
+        slack: u64,
+        in_use: Arc<InUse>,
+        column: usize,
+    ) -> Result<Self> {
+        if chunk.is_elsewhere {
+            return Err(damaged("its values are kept in another file"));
+        }
+        let stated_end = chunk.start + chunk.stored_len;
+        Ok(Self {
+            codec: Codec::of(chunk.codec)?,
+            offset: chunk.start,
+            peeked: None,
+            stated_end,
+            end: stated_end.saturating_add(slack).min(input.len()),
+            entries: chunk.entries,
+            entries_passed: 0,
+            input,
+            in_use,
+            column,
+            may_glimpse: false,
+        })
     }
 
-    pub fn peek(&mut self) -> Result<Option<PageMetadata>> {
-        self.reader.peek_next_page().map_err(fault)
+    /// The header of the next data or dictionary page.
+    pub fn peek(&mut self) -> Result<Option<Header>> {
+        while self.peeked.is_none() {
+            if self.offset >= self.end
+                || (self.offset >= self.stated_end && self.entries_passed >= self.entries)
+            {
+                break;
+            }
+            let header = self.take_header()?;
+            if header.stored_len as u64 > self.end - self.offset {
+                return Err(damaged("a page runs past the end of its column"));
+            }
+            match header.kind {
+                PageKind::Index => self.skip(&header),
+                PageKind::Data | PageKind::Dictionary => self.peeked = Some(header),
+            }
+        }
+        Ok(self.peeked)
     }
 
-    pub fn skip(&mut self) -> Result<()> {
-        self.passed += 1;
-        self.reader.skip_next_page().map_err(fault)
+    /// A header does not tell its length, and its statistics can hold whole values.
+    fn take_header(&mut self) -> Result<Header> {
+        let mut guess = 512;
+        loop {
+            let end = self.end.min(self.offset + guess);
+            let bytes = self.input.read(self.offset..end)?;
+            let mut reader = Reader { rest: &bytes };
+            if let Some(header) = Header::take(&mut reader) {
+                self.offset = end - reader.rest.len() as u64;
+                return Ok(header);
+            }
+            if end == self.end || guess >= LONGEST_HEADER {
+                return Err(damaged("the header of a page cannot be read"));
+            }
+            guess *= 8;
+        }
+    }
+
+    /// Passes over the page that was peeked at.
+    pub fn skip(&mut self, header: &Header) {
+        self.peeked = None;
+        self.offset += header.stored_len as u64;
+        if header.kind == PageKind::Data {
+            self.entries_passed += header.entries as u64;
+        }
     }
 
     pub fn next(&mut self, physical: Physical) -> Result<Option<Arc<Loaded>>> {
-        // Peeking passes over index pages, so that all decoders count pages alike.
-        let Some(next) = self.peek()? else {
+        let Some(header) = self.peek()? else {
             return Ok(None);
         };
-        if let Some(page) = self.glimpse.take_if(|_| !next.is_dict) {
-            let loaded = Loaded { len: page.buffer().len(), checksum: 0, content: Content::Data(page) };
-            return self.skip().map(|()| Some(Arc::new(loaded)));
-        }
-        let in_use = self.in_use.clone();
-        let mut in_use = in_use[self.column].lock();
-        if let Some(loaded) =
-            in_use.iter().filter(|(place, _)| *place == self.passed).find_map(|(_, page)| page.upgrade())
+        let (body, is_first) = (self.offset, self.entries_passed == 0);
+        self.skip(&header);
+        if self.may_glimpse
+            && is_first
+            && header.kind == PageKind::Data
+            && let Some(start) = glimpse::start_of_page(&self.input, body, &header, self.codec)
         {
-            return self.skip().map(|()| Some(loaded));
+            let loaded =
+                Loaded { len: start.len(), checksum: 0, content: Content::Data(header, start.into()) };
+            return Ok(Some(Arc::new(loaded)));
         }
-        let Some(page) = self.reader.get_next_page().map_err(fault)? else {
-            return Ok(None);
-        };
-        let (len, checksum) = (page.buffer().len(), checksum(page.buffer()));
-        let content = match page {
-            Page::DictionaryPage { buf, num_values, .. } => {
-                let mut entries = Values::default();
-                PageValues::plain(buf, physical).read(physical, num_values as usize, None, &mut entries)?;
-                let longest = entries.strings.iter().map(<[u8]>::len).max().unwrap_or(0);
-                Content::Dictionary { entries: Arc::new(entries), longest }
-            }
-            page => Content::Data(page),
+        let mut in_use = self.in_use[self.column].lock();
+        let shared = in_use.iter().filter(|(offset, _)| *offset == body).find_map(|(_, page)| page.upgrade());
+        if shared.is_some() {
+            return Ok(shared);
+        }
+        let bytes = self.read_body(body, &header)?;
+        let (len, checksum) = (bytes.len(), checksum(&bytes));
+        let content = match header.kind {
+            PageKind::Dictionary => dictionary(&header, bytes, physical)?,
+            PageKind::Data | PageKind::Index => Content::Data(header, bytes),
         };
         let loaded = Arc::new(Loaded { content, len, checksum });
         in_use.retain(|(_, page)| page.strong_count() > 0);
-        in_use.push((self.passed, Arc::downgrade(&loaded)));
-        self.passed += 1;
+        in_use.push((body, Arc::downgrade(&loaded)));
         Ok(Some(loaded))
     }
+
+    fn read_body(&self, body: u64, header: &Header) -> Result<Bytes> {
+        let stored = self.input.read(body..body + header.stored_len as u64)?;
+        if let Some(expected) = header.crc {
+            let mut crc = flate2::Crc::new();
+            crc.update(&stored);
+            if crc.sum() != expected {
+                return Err(damaged("a page does not match its checksum"));
+            }
+        }
+        let (codec, plain_len) = match header.levels {
+            Levels::Inline { .. } => (self.codec, 0),
+            Levels::Apart { are_values_compressed: false, .. } => (Codec::None, 0),
+            Levels::Apart { rep_len, def_len, .. } => (self.codec, rep_len + def_len),
+        };
+        Ok(codec.decompress(stored, plain_len, header.len)?.into())
+    }
+}
+
+fn dictionary(header: &Header, bytes: Bytes, physical: Physical) -> Result<Content> {
+    // Its entries differ, so only a lone one can take no room.
+    if header.entries > 1 + bytes.len() {
+        return Err(damaged("a dictionary has more entries than its page can hold"));
+    }
+    if !matches!(header.encoding, Encoding::Plain | Encoding::Dictionary) {
+        return Err(damaged(format!("a dictionary is in the encoding {:?}", header.encoding)));
+    }
+    let mut entries = Values::default();
+    PageValues::plain(bytes, physical).read(physical, header.entries, None, &mut entries)?;
+    let longest = entries.strings.iter().map(<[u8]>::len).max().unwrap_or(0);
+    Ok(Content::Dictionary { entries: Arc::new(entries), longest })
 }

@@ -1,97 +1,126 @@
-//! A Parquet file's schema as [`Node`]s.
+//! A Parquet file's schema as [`Node`]s, as it is stored.
 
-use parquet::basic::{self, ConvertedType as Old, LogicalType as New, TimeUnit};
-use parquet::file::metadata::FileMetaData;
-use parquet::schema::types::Type;
-
-use crate::error::{Fault, Result};
-use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit};
+use super::element::{Annotation, Element};
+use crate::error::{Fault, Result, excerpt};
+use crate::format::column::{Depth, GroupKind, LeafType, Logical, Node, NodeKind, Physical, Unit};
 use crate::format::parquet::damaged;
+use crate::format::table::check_outline;
 
 /// Keeps the work of printing one decimal small.
-const MAX_PRECISION: i32 = 1000;
+const MAX_PRECISION: u32 = 1000;
 
-pub(super) fn convert(file: &FileMetaData) -> Result<Vec<Node>> {
-    let mut schema = nodes(file.schema())?;
-    super::arrow::apply_types(file, &mut schema);
-    Ok(schema)
+#[derive(Clone, Copy)]
+pub(super) struct StoredLeaf {
+    pub kind: LeafType,
+    pub depth: Depth,
 }
 
-fn nodes(group: &Type) -> Result<Vec<Node>> {
-    group.get_fields().iter().map(|field| node(field)).collect()
+pub(super) fn stored_leaves(schema: &[Node]) -> Vec<StoredLeaf> {
+    fn walk(nodes: &[Node], above: Depth, out: &mut Vec<StoredLeaf>) {
+        for node in nodes {
+            let depth = above.below(node.repetition);
+            match &node.kind {
+                NodeKind::Leaf(kind) => out.push(StoredLeaf { kind: *kind, depth }),
+                NodeKind::Group(_, children) => walk(children, depth, out),
+            }
+        }
+    }
+    let mut out = Vec::new();
+    walk(schema, Depth::default(), &mut out);
+    out
 }
 
-fn node(field: &Type) -> Result<Node> {
-    let info = field.get_basic_info();
-    let repetition = match info.has_repetition().then(|| info.repetition()) {
-        Some(basic::Repetition::OPTIONAL) => Repetition::Optional,
-        Some(basic::Repetition::REPEATED) => Repetition::Repeated,
-        _ => Repetition::Required,
-    };
-    let kind = if field.is_primitive() {
-        NodeKind::Leaf(leaf_type(field)?)
-    } else {
-        let kind = match (info.logical_type_ref(), info.converted_type()) {
-            (Some(New::List), _) | (_, Old::LIST) => GroupKind::List,
-            (Some(New::Map), _) | (_, Old::MAP | Old::MAP_KEY_VALUE) => GroupKind::Map,
-            _ => GroupKind::Struct,
+/// The start of a note on a column, or on a `field` somewhere in it.
+pub(super) fn subject(column: &str, field: Option<&str>) -> String {
+    let column = format!("column \"{}\"", excerpt(column.as_bytes()));
+    match field {
+        Some(field) => format!("\"{}\" in {column}", excerpt(field.as_bytes())),
+        None => column,
+    }
+}
+
+pub(super) fn convert(elements: &[Element], notes: &mut Vec<String>) -> Result<Vec<Node>> {
+    // The tree is built by recursion, so its depth is checked first.
+    check_outline(&elements.iter().map(|element| element.children.into()).collect::<Vec<_>>())?;
+    let mut builder = Builder { rest: elements, notes };
+    let root = builder.take()?;
+    let schema = builder.children(root, None)?;
+    if builder.rest.is_empty() { Ok(schema) } else { Err(malformed()) }
+}
+
+fn malformed() -> Fault {
+    damaged("its schema is not a tree of columns")
+}
+
+struct Builder<'a> {
+    rest: &'a [Element<'a>],
+    notes: &'a mut Vec<String>,
+}
+
+impl<'a> Builder<'a> {
+    fn take(&mut self) -> Result<&'a Element<'a>> {
+        self.rest.split_off_first().ok_or_else(malformed)
+    }
+
+    /// `column` is the name at the top, unless `group` is the root.
+    fn children(&mut self, group: &Element, column: Option<&str>) -> Result<Vec<Node>> {
+        let mut children = Vec::new();
+        for _ in 0..group.children {
+            children.push(self.node(column)?);
+        }
+        Ok(children)
+    }
+
+    fn node(&mut self, column: Option<&str>) -> Result<Node> {
+        let element = self.take()?;
+        let top = column.unwrap_or(element.name);
+        let (mut logical, mut group) = (Logical::Plain, GroupKind::Struct);
+        let mut ignore = |annotation: &str| {
+            let subject = subject(top, column.map(|_| element.name));
+            self.notes.push(format!("{subject} has {annotation}; its values are shown as they are stored"));
         };
-        NodeKind::Group(kind, nodes(field)?)
-    };
-    Ok(Node::new(info.name(), repetition, kind))
+        match (element.annotation, element.physical) {
+            (None, _) => {}
+            (Some(Annotation::Leaf(Logical::Decimal { precision, .. })), _) if precision > MAX_PRECISION => {
+                return Err(Fault::Limit {
+                    what: "the precision of a decimal column".into(),
+                    limit: format!("{MAX_PRECISION} digits"),
+                });
+            }
+            (Some(Annotation::Leaf(given)), Some(physical)) if fits(given, physical) => logical = given,
+            (Some(Annotation::Group(given)), None) => group = given,
+            (Some(Annotation::Leaf(_) | Annotation::Group(_)), _) => {
+                ignore("a logical type that does not fit the way it is stored");
+            }
+            (Some(Annotation::Opaque(name)), _) => {
+                ignore(&format!("the logical type {name}, which twinfs does not interpret"));
+            }
+            (Some(Annotation::Unknown(number)), _) => {
+                ignore(&format!("a logical type that twinfs does not know, number {number}"));
+            }
+        }
+        let kind = match element.physical {
+            Some(physical) => NodeKind::Leaf(LeafType::new(physical, logical)),
+            None => NodeKind::Group(group, self.children(element, Some(top))?),
+        };
+        Ok(Node::new(element.name, element.repetition.ok_or_else(malformed)?, kind))
+    }
 }
 
-fn leaf_type(field: &Type) -> Result<LeafType> {
-    let physical = match (field.get_physical_type(), field) {
-        (basic::Type::BOOLEAN, _) => Physical::Bool,
-        (basic::Type::INT32, _) => Physical::Int32,
-        (basic::Type::INT64, _) => Physical::Int64,
-        (basic::Type::INT96, _) => Physical::Int96,
-        (basic::Type::FLOAT, _) => Physical::Float,
-        (basic::Type::DOUBLE, _) => Physical::Double,
-        (basic::Type::BYTE_ARRAY, _) => Physical::Bytes,
-        (_, Type::PrimitiveType { type_length, .. }) if *type_length >= 0 => {
-            Physical::Fixed(*type_length as usize)
-        }
-        _ => return Err(damaged("a column has a negative width")),
-    };
-    let unit_of = |unit: &TimeUnit| match unit {
-        TimeUnit::MILLIS => Unit::Millis,
-        TimeUnit::MICROS => Unit::Micros,
-        TimeUnit::NANOS => Unit::Nanos,
-    };
-    let info = field.get_basic_info();
-    // The library fills in the old annotation from the new one wherever there is a match.
-    let logical = match (info.logical_type_ref(), info.converted_type()) {
-        (Some(New::Timestamp(stamp)), _) => {
-            Logical::Timestamp { unit: unit_of(&stamp.unit), utc: stamp.is_adjusted_to_u_t_c }
-        }
-        (Some(New::Time(time)), _) => Logical::Time { unit: unit_of(&time.unit) },
-        (Some(New::Uuid), _) => Logical::Uuid,
-        (Some(New::Float16), _) => Logical::Float16,
-        (_, Old::UTF8 | Old::ENUM | Old::JSON) => Logical::Text,
-        (_, Old::DECIMAL) if field.get_precision() > MAX_PRECISION => {
-            return Err(Fault::Limit {
-                what: "the precision of a decimal column".into(),
-                limit: format!("{MAX_PRECISION} digits"),
-            });
-        }
-        (_, Old::DECIMAL) => Logical::Decimal {
-            precision: field.get_precision().max(0) as u32,
-            scale: field.get_scale().clamp(0, MAX_PRECISION) as u32,
-        },
-        (_, Old::DATE) => Logical::Date,
-        (_, Old::TIME_MILLIS) => Logical::Time { unit: Unit::Millis },
-        (_, Old::TIME_MICROS) => Logical::Time { unit: Unit::Micros },
-        (_, Old::TIMESTAMP_MILLIS) => Logical::Timestamp { unit: Unit::Millis, utc: true },
-        (_, Old::TIMESTAMP_MICROS) => Logical::Timestamp { unit: Unit::Micros, utc: true },
-        (_, Old::INT_8) => Logical::Narrow(8),
-        (_, Old::INT_16) => Logical::Narrow(16),
-        // These two fit a signed 32-bit integer as they are.
-        (_, Old::UINT_8 | Old::UINT_16) => Logical::Plain,
-        (_, Old::UINT_32 | Old::UINT_64) => Logical::Unsigned,
-        (_, Old::INTERVAL) => Logical::Interval,
-        _ => Logical::Plain,
-    };
-    Ok(LeafType::new(physical, logical))
+/// Whether the format lets `logical` annotate `physical`.
+fn fits(logical: Logical, physical: Physical) -> bool {
+    use Physical::{Bytes, Fixed, Int32, Int64};
+    match logical {
+        Logical::Plain => true,
+        Logical::Text => matches!(physical, Bytes | Fixed(_)),
+        Logical::Uuid => physical == Fixed(16),
+        Logical::Float16 => physical == Fixed(2),
+        Logical::Interval => physical == Fixed(12),
+        Logical::Unsigned => matches!(physical, Int32 | Int64),
+        Logical::Decimal { .. } => matches!(physical, Int32 | Int64 | Bytes | Fixed(_)),
+        Logical::Narrow(_) | Logical::Date | Logical::Time { unit: Unit::Millis } => physical == Int32,
+        Logical::Time { .. } | Logical::Timestamp { .. } => physical == Int64,
+        // No annotation gives the others.
+        _ => false,
+    }
 }

@@ -204,7 +204,7 @@ fn put_node(element: &mut Fields, node: &Node) {
             match kind {
                 GroupKind::Map => element.put(6, 1_i32).choice(10, 2),
                 GroupKind::List => element.put(6, 3_i32).choice(10, 3),
-                GroupKind::Struct | GroupKind::Union => element,
+                GroupKind::Struct | GroupKind::Union | GroupKind::Variant => element,
             };
         }
     }
@@ -242,6 +242,9 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
         | Logical::Interval
         | Logical::Unsigned
         | Logical::Int128 { .. }
+        | Logical::NanosOrInfinity { .. }
+        | Logical::Duration { .. }
+        | Logical::Json
         | Logical::Time { .. } => {
             unreachable!("only Parquet sources have {logical:?}, and they get no Parquet twin")
         }

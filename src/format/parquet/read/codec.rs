@@ -1,0 +1,123 @@
+//! Decompresses a page to exactly the length that its header gives.
+//!
+//! That length is believed only as far as the stored bytes could plainly yield it. Past that, the buffer
+//! grows with what really comes out.
+
+use std::cell::RefCell;
+use std::io::{Cursor, Read};
+
+use crate::error::Result;
+use crate::format::parquet::damaged;
+
+/// Neither Snappy nor LZ4 can shrink anything by more than this.
+const PLAUSIBLE_RATIO: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Codec {
+    None,
+    Snappy,
+    Gzip,
+    Brotli,
+    Lz4Hadoop,
+    Zstd,
+    Lz4Raw,
+}
+
+impl Codec {
+    /// From its number in `parquet.thrift`.
+    pub fn of(number: i64) -> Result<Self> {
+        Ok(match number {
+            0 => Self::None,
+            1 => Self::Snappy,
+            2 => Self::Gzip,
+            3 => return Err(damaged("it is compressed with LZO, which twinfs cannot read")),
+            4 => Self::Brotli,
+            5 => Self::Lz4Hadoop,
+            6 => Self::Zstd,
+            7 => Self::Lz4Raw,
+            _ => return Err(damaged(format!("it names an unknown compression, number {number}"))),
+        })
+    }
+
+    /// The `len` bytes of a page whose stored bytes are compressed from `plain_len` on.
+    pub fn decompress(self, stored: Vec<u8>, plain_len: usize, len: usize) -> Result<Vec<u8>> {
+        if self == Self::None {
+            return Ok(stored);
+        }
+        let page =
+            stored.split_at_checked(plain_len).and_then(|(plain, packed)| self.unpack(plain, packed, len));
+        page.filter(|page| page.len() == len)
+            .ok_or_else(|| damaged(format!("a page does not decompress to its {len} bytes with {self:?}")))
+    }
+
+    fn unpack(self, plain: &[u8], packed: &[u8], len: usize) -> Option<Vec<u8>> {
+        let wanted = len.checked_sub(plain.len())?;
+        let plausible = wanted.min(packed.len() * PLAUSIBLE_RATIO);
+        let mut page = Vec::with_capacity(plain.len() + plausible);
+        page.extend_from_slice(plain);
+        match self {
+            _ if wanted == 0 => {}
+            Self::None => page.extend_from_slice(packed),
+            Self::Gzip => read_all(flate2::read::MultiGzDecoder::new(packed), wanted, &mut page)?,
+            Self::Brotli => {
+                read_all(brotli_decompressor::Decompressor::new(packed, 64 << 10), wanted, &mut page)?
+            }
+            Self::Zstd if plausible < wanted => {
+                read_all(zstd::Decoder::with_buffer(packed).ok()?, wanted, &mut page)?
+            }
+            Self::Zstd => zstd_at_once(packed, &mut page)?,
+            Self::Snappy | Self::Lz4Raw | Self::Lz4Hadoop if plausible < wanted => return None,
+            Self::Snappy => {
+                if snap::raw::decompress_len(packed).ok()? != wanted {
+                    return None;
+                }
+                page.resize(len, 0);
+                snap::raw::Decoder::new().decompress(packed, &mut page[plain.len()..]).ok()?;
+            }
+            Self::Lz4Raw => {
+                page.resize(len, 0);
+                lz4_block(packed, &mut page[plain.len()..])?;
+            }
+            // Writers have put Hadoop's blocks, LZ4's own frames and a bare block under this one name.
+            Self::Lz4Hadoop => {
+                page.resize(len, 0);
+                let out = &mut page[plain.len()..];
+                lz4_hadoop(packed, out)
+                    .or_else(|| lz4_flex::frame::FrameDecoder::new(packed).read_exact(out).ok())
+                    .or_else(|| lz4_block(packed, out))?;
+            }
+        }
+        Some(page)
+    }
+}
+
+/// Reads one byte more than is wanted, if there is one, so that a longer stream is noticed.
+fn read_all(decoder: impl Read, wanted: usize, page: &mut Vec<u8>) -> Option<()> {
+    decoder.take(wanted as u64 + 1).read_to_end(page).ok().map(drop)
+}
+
+/// Appends to `page`, within its capacity.
+fn zstd_at_once(packed: &[u8], page: &mut Vec<u8>) -> Option<()> {
+    thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+    let end = page.len() as u64;
+    let mut out = Cursor::new(page);
+    out.set_position(end);
+    CONTEXT.with_borrow_mut(|context| context.decompress_to_buffer(packed, &mut out)).ok().map(drop)
+}
+
+/// Fills all of `out`.
+fn lz4_block(packed: &[u8], out: &mut [u8]) -> Option<()> {
+    (lz4_flex::block::decompress_into(packed, out).ok()? == out.len()).then_some(())
+}
+
+/// Each block has its two lengths before it.
+fn lz4_hadoop(mut packed: &[u8], mut out: &mut [u8]) -> Option<()> {
+    fn take_len(bytes: &mut &[u8]) -> Option<usize> {
+        Some(u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?) as usize)
+    }
+    while !packed.is_empty() {
+        let (len, stored_len) = (take_len(&mut packed)?, take_len(&mut packed)?);
+        lz4_block(packed.split_off(..stored_len)?, out.split_off_mut(..len)?)?;
+    }
+    out.is_empty().then_some(())
+}

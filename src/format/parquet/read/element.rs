@@ -1,0 +1,169 @@
+//! One node of the schema as a footer stores it. The numbers are those of `parquet.thrift`.
+
+use crate::format::column::{GroupKind, Logical, Physical, Repetition, Unit};
+use crate::format::parquet::thrift::{Reader, Wire};
+
+pub(super) struct Element<'a> {
+    pub name: &'a str,
+    /// Only the root may lack one.
+    pub repetition: Option<Repetition>,
+    pub children: u32,
+    /// `None` for a group.
+    pub physical: Option<Physical>,
+    pub annotation: Option<Annotation>,
+}
+
+/// What a logical type, or else the older converted type, says.
+#[derive(Clone, Copy)]
+pub(super) enum Annotation {
+    Leaf(Logical),
+    Group(GroupKind),
+    /// One that the format names, and whose values twinfs cannot show as what they are.
+    Opaque(&'static str),
+    /// One that is newer than twinfs, by its number.
+    Unknown(i64),
+}
+
+impl<'a> Element<'a> {
+    pub fn take(reader: &mut Reader<'a>) -> Option<Self> {
+        let (mut physical, mut width, mut repetition, mut name, mut children) = (None, None, None, None, 0);
+        let (mut converted, mut scale, mut precision, mut logical) = (None, 0, 0, None);
+        reader.fields(|reader, id, wire| {
+            match (id, wire) {
+                (1, Wire::Int) => physical = Some(reader.int()?),
+                (2, Wire::Int) => width = Some(reader.number::<i32>()?),
+                (3, Wire::Int) => {
+                    let all = [Repetition::Required, Repetition::Optional, Repetition::Repeated];
+                    repetition = Some(*all.get(reader.number::<usize>()?)?);
+                }
+                (4, Wire::Binary) => name = Some(str::from_utf8(reader.binary()?).ok()?),
+                (5, Wire::Int) => children = reader.number()?,
+                (6, Wire::Int) => converted = Some(reader.int()?),
+                (7, Wire::Int) => scale = reader.int()?,
+                (8, Wire::Int) => precision = reader.int()?,
+                (10, Wire::Struct) => logical = take_logical_type(reader)?,
+                _ => reader.skip(wire)?,
+            }
+            Some(())
+        })?;
+        let physical = match physical.filter(|_| children == 0) {
+            Some(number) => Some(physical_type(number, width)?),
+            None => None,
+        };
+        let annotation = match (logical, converted) {
+            (None | Some(Annotation::Unknown(_)), Some(number)) => {
+                Some(converted_type(number, precision, scale)?)
+            }
+            _ => logical,
+        };
+        Some(Self { name: name?, repetition, children, physical, annotation })
+    }
+}
+
+fn physical_type(number: i64, width: Option<i32>) -> Option<Physical> {
+    Some(match number {
+        0 => Physical::Bool,
+        1 => Physical::Int32,
+        2 => Physical::Int64,
+        3 => Physical::Int96,
+        4 => Physical::Float,
+        5 => Physical::Double,
+        6 => Physical::Bytes,
+        7 => Physical::Fixed(width?.try_into().ok()?),
+        _ => return None,
+    })
+}
+
+fn converted_type(number: i64, precision: i64, scale: i64) -> Option<Annotation> {
+    Some(Annotation::Leaf(match number {
+        0 | 4 | 19 => Logical::Text,
+        1 | 2 => return Some(Annotation::Group(GroupKind::Map)),
+        3 => return Some(Annotation::Group(GroupKind::List)),
+        5 => decimal(precision, scale)?,
+        6 => Logical::Date,
+        7 => Logical::Time { unit: Unit::Millis },
+        8 => Logical::Time { unit: Unit::Micros },
+        9 => Logical::Timestamp { unit: Unit::Millis, utc: true },
+        10 => Logical::Timestamp { unit: Unit::Micros, utc: true },
+        11..=14 => integer(8 << (number - 11), false),
+        15..=18 => integer(8 << (number - 15), true),
+        20 => return Some(Annotation::Opaque("BSON")),
+        21 => Logical::Interval,
+        _ => return Some(Annotation::Unknown(number)),
+    }))
+}
+
+fn decimal(precision: i64, scale: i64) -> Option<Logical> {
+    let (precision, scale) = (precision.try_into().ok()?, scale.try_into().ok()?);
+    (precision > 0 && scale <= precision).then_some(Logical::Decimal { precision, scale })
+}
+
+fn integer(bits: u8, is_signed: bool) -> Logical {
+    match (bits, is_signed) {
+        (..32, true) => Logical::Narrow(bits),
+        (32.., false) => Logical::Unsigned,
+        // The narrow unsigned ones fit a signed 32-bit integer as they are.
+        _ => Logical::Plain,
+    }
+}
+
+/// Takes the union `LogicalType`, which may have no member.
+fn take_logical_type(reader: &mut Reader) -> Option<Option<Annotation>> {
+    let mut annotation = None;
+    reader.fields(|reader, id, wire| {
+        if wire != Wire::Struct {
+            return None;
+        }
+        let [first, second] = take_parameters(reader)?;
+        let unit = match second {
+            Some(1) => Some(Unit::Millis),
+            Some(2) => Some(Unit::Micros),
+            Some(3) => Some(Unit::Nanos),
+            _ => None,
+        };
+        annotation = Some(match (id, unit) {
+            (1 | 4 | 12, _) => Annotation::Leaf(Logical::Text),
+            (2, _) => Annotation::Group(GroupKind::Map),
+            (3, _) => Annotation::Group(GroupKind::List),
+            (5, _) => Annotation::Leaf(decimal(second?, first?)?),
+            (6, _) => Annotation::Leaf(Logical::Date),
+            (7, Some(unit)) => Annotation::Leaf(Logical::Time { unit }),
+            (8, Some(unit)) => Annotation::Leaf(Logical::Timestamp { unit, utc: first? == 1 }),
+            (10, _) => Annotation::Leaf(integer(first?.try_into().ok()?, second? == 1)),
+            // A column that is always null.
+            (11, _) => Annotation::Leaf(Logical::Plain),
+            (13, _) => Annotation::Opaque("BSON"),
+            (14, _) => Annotation::Leaf(Logical::Uuid),
+            (15, _) => Annotation::Leaf(Logical::Float16),
+            (16, _) if first.is_none_or(|version| version == 1) => Annotation::Group(GroupKind::Variant),
+            (17, _) => Annotation::Opaque("GEOMETRY"),
+            (18, _) => Annotation::Opaque("GEOGRAPHY"),
+            _ => Annotation::Unknown(id),
+        });
+        Some(())
+    })?;
+    Some(annotation)
+}
+
+/// The first two fields of a logical type as numbers. A union, such as a unit, gives the id of its member.
+fn take_parameters(reader: &mut Reader) -> Option<[Option<i64>; 2]> {
+    let mut parameters = [None; 2];
+    reader.fields(|reader, id, wire| {
+        let mut number = None;
+        match wire {
+            Wire::Bool(flag) => number = Some(flag.into()),
+            Wire::Byte => number = Some(reader.byte()?.into()),
+            Wire::Int => number = Some(reader.int()?),
+            Wire::Struct => reader.fields(|reader, member, wire| {
+                number = Some(member);
+                reader.skip(wire)
+            })?,
+            _ => reader.skip(wire)?,
+        }
+        if let 1 | 2 = id {
+            parameters[id as usize - 1] = number;
+        }
+        Some(())
+    })?;
+    Some(parameters)
+}

@@ -1,0 +1,142 @@
+//! What Spark keeps in a footer: which calendar it counted in, and the types that Parquet lacks.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde_json::Value;
+
+use super::{Findings, Place, each_leaf};
+use crate::error::excerpt;
+use crate::format::calendar::DAY_SECONDS;
+use crate::format::column::{Logical, Node, Physical, Unit};
+use crate::format::parquet::read::correct::Correction;
+use crate::format::parquet::read::footer::{Footer, version_of};
+use crate::format::zone::Zone;
+
+const SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
+
+pub(super) fn interpret(footer: &Footer, schema: &mut [Node], findings: &mut Findings) {
+    if let Some(json) = footer.value(SCHEMA_KEY) {
+        // Before version 1.2 it was not JSON, and had none of these types.
+        visit_fields(Place::columns(schema), &serde_json::from_slice(json).unwrap_or_default(), findings);
+    }
+    mark_old_calendar(footer, schema, findings);
+}
+
+fn visit_fields(places: Vec<Place>, kind: &Value, findings: &mut Findings) {
+    let fields = kind["fields"].as_array().into_iter().flatten();
+    let types: HashMap<&str, &Value> =
+        fields.filter_map(|field| Some((field["name"].as_str()?, &field["type"]))).collect();
+    for place in places {
+        if let Some(kind) = types.get(place.node.name.as_str()) {
+            visit(place, kind, findings);
+        }
+    }
+}
+
+fn visit(mut place: Place, kind: &Value, findings: &mut Findings) {
+    let name = kind.as_str().or(kind["type"].as_str()).unwrap_or_default();
+    let members: &[&str] = match (name, place.leaf().map(|leaf| (leaf.physical, leaf.logical))) {
+        ("struct", _) => return visit_fields(place.members(), kind, findings),
+        ("array", _) => &["elementType"],
+        ("map", _) => &["keyType", "valueType"],
+        // Spark 4.0 gives a variant no logical type.
+        ("variant", _) => {
+            place.mark_as_variant();
+            return;
+        }
+        ("udt", _) => {
+            let class = kind["class"].as_str().or(kind["pyClass"].as_str()).unwrap_or_default();
+            findings.notes.push(format!(
+                "{} has Spark's user-defined type \"{}\", which twinfs does not interpret; its values are shown as they are stored",
+                place.subject(),
+                excerpt(class.as_bytes())
+            ));
+            return visit(place, &kind["sqlType"], findings);
+        }
+        (_, Some((physical @ (Physical::Int32 | Physical::Int64), Logical::Plain)))
+            if name.starts_with("interval ") =>
+        {
+            let correction =
+                if physical == Physical::Int32 { Correction::Months } else { Correction::Micros };
+            findings.corrections.insert(place.first_leaf, correction);
+            return;
+        }
+        _ => return,
+    };
+    for (member, key) in place.members().into_iter().zip(members) {
+        visit(member, &kind[key], findings);
+    }
+}
+
+/// Follows the rules by which Spark itself decides to rebase what it reads.
+fn mark_old_calendar(footer: &Footer, schema: &mut [Node], findings: &mut Findings) {
+    let text = |key| footer.value(key).and_then(|value| str::from_utf8(value).ok());
+    let version = match text("org.apache.spark.version") {
+        Some(version) => version_of(version),
+        // Spark has given its version since 2.4.1, when its Parquet library was at 1.10.
+        None if footer.value(SCHEMA_KEY).is_some() && footer.is_by_parquet_mr_before([1, 11, 0]) => {
+            Some([2, 4, 0])
+        }
+        None => None,
+    };
+    let is_old = |key, until| footer.value(key).is_some() || version.is_some_and(|version| version < until);
+    let old_counts = is_old("org.apache.spark.legacyDateTime", [3, 0, 0]);
+    let old_int96 = is_old("org.apache.spark.legacyINT96", [3, 1, 0]);
+    // This key is Hive's.
+    let old_dates = old_counts || text("writer.date.proleptic") == Some("false");
+    if !old_dates && !old_int96 {
+        return;
+    }
+    let zone = text("org.apache.spark.timeZone").and_then(Zone::parse);
+    each_leaf(schema, &mut |place| {
+        let rebase = || Rebase { zone, subject: place.subject().into(), needed_zone: Arc::default() };
+        let correction = match place.leaf().map(|leaf| (leaf.physical, leaf.logical)) {
+            Some((_, Logical::Date)) if old_dates => Correction::HybridDays,
+            Some((Physical::Int96, _)) if old_int96 => Correction::HybridInt96(rebase()),
+            // Timestamps without a zone came after the old calendar, and were never written in it.
+            Some((_, Logical::Timestamp { unit: unit @ (Unit::Millis | Unit::Micros), utc: true }))
+                if old_counts =>
+            {
+                Correction::HybridInstants(unit, rebase())
+            }
+            _ => return,
+        };
+        findings.corrections.insert(place.first_leaf, correction);
+    });
+}
+
+/// Rebases the instants of one leaf.
+#[derive(Clone)]
+pub(in crate::format::parquet::read) struct Rebase {
+    /// The writer's, which Spark has recorded since version 3.2.1.
+    zone: Option<Zone>,
+    subject: Arc<str>,
+    /// Whether a value was met that depends on the zone.
+    needed_zone: Arc<AtomicBool>,
+}
+
+impl Rebase {
+    /// 1900-01-01. No later instant changes.
+    pub const FIRST_UNCHANGED_DAY: i64 = -25_567;
+
+    /// The seconds to add to an instant.
+    pub fn shift(&self, seconds: i64) -> i64 {
+        if seconds >= Self::FIRST_UNCHANGED_DAY * DAY_SECONDS {
+            return 0;
+        }
+        self.needed_zone.store(true, Relaxed);
+        self.zone.unwrap_or(Zone::UTC).rebase_instant(seconds) - seconds
+    }
+
+    pub fn note(&self) -> Option<String> {
+        (self.zone.is_none() && self.needed_zone.load(Relaxed)).then(|| {
+            format!(
+                "{} has times before 1900 in Spark's old calendar, and the footer names no time zone that twinfs knows; \
+                 they are read as if written in UTC, and can be off by the minutes between another zone's standard and local mean time",
+                self.subject
+            )
+        })
+    }
+}
