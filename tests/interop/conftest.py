@@ -1,5 +1,6 @@
 """Fixtures that several topics share."""
 
+import os
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -7,7 +8,27 @@ import pytest
 pytest.register_assert_rewrite("harness", "cells", "tpch")
 
 import tpch
-from harness import mounted
+from harness import NO_CORPUS, mounted
+
+
+def fail_if_skipped(report):
+    """CI has all that a test can need but the corpus, so there any other skip is a failure."""
+    if report.skipped and "TWINFS_NO_SKIPS" in os.environ and NO_CORPUS not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"passed over while TWINFS_NO_SKIPS is set: {report.longrepr}"
+        # pytest does not count the failure of a report that has this.
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
 
 
 @contextmanager

@@ -18,6 +18,7 @@ ROOT = HERE.parent.parent
 PROGRAMS = HERE / "programs"
 BIN = Path(sys.executable).parent
 CORPUS = ROOT.parent / "shared" / "corpus"
+NO_CORPUS = "../shared/corpus is not beside the project, so its files are not checked"
 TWINFS = os.environ.get("TWINFS", str(ROOT / "target" / "release" / "twinfs"))
 
 # Seconds after which something is taken to hang. No test depends on being quick.
@@ -53,9 +54,8 @@ def write(path: Path, text: str) -> Path:
 
 def corpus(folder: str, pattern: str) -> list:
     """Test parameters: the public files that match, or one that skips and says why."""
-    if not (CORPUS / folder).is_dir():
-        reason = f"../shared/corpus/{folder} is not beside the project, so its files are not checked"
-        return [pytest.param(None, id="absent", marks=pytest.mark.skip(reason=reason))]
+    if not CORPUS.exists():
+        return [pytest.param(None, id="absent", marks=pytest.mark.skip(reason=NO_CORPUS))]
     files = sorted((CORPUS / folder).rglob(pattern))
     assert files, f"{CORPUS / folder} holds no {pattern}"
     return [pytest.param(file, id=file.name) for file in files]

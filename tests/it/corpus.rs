@@ -14,10 +14,12 @@ fn counted_in(notes: &[Value], words: &str) -> u64 {
 
 #[test]
 fn public_csv_files_have_their_expected_shape_or_say_why_not() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus/csv");
-    let Ok(expectations) = std::fs::read_to_string(corpus.join("expected.jsonl")) else {
+    let all = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus");
+    if !all.exists() {
         return say("the CSV corpus is not checked: ../shared/corpus is not there");
-    };
+    }
+    let corpus = all.join("csv");
+    let expectations = std::fs::read_to_string(corpus.join("expected.jsonl")).unwrap();
     let (mut regular, mut wrong, mut silent) = (0, Vec::new(), Vec::new());
     for expected in expectations.lines().map(|line| line.parse::<Value>().unwrap()) {
         let (file, encoding) = (expected["file"].as_str().unwrap(), expected["encoding"].as_str().unwrap());
@@ -41,10 +43,7 @@ fn public_csv_files_have_their_expected_shape_or_say_why_not() {
         wrong.extend((!is_right && expected["regular"] == true).then(|| file.to_owned()));
         silent.extend((!is_right && output.status.success() && notes.is_empty()).then(|| file.to_owned()));
     }
-    say(&format!(
-        "CSV corpus: {} of {regular} regular files are right, and {} of all differ silently",
-        regular - wrong.len(),
-        silent.len()
-    ));
-    assert!(100 * wrong.len() <= 3 * regular && silent.len() <= 2, "wrong: {wrong:?}; silent: {silent:?}");
+    assert!(regular > 0, "the corpus has no regular file");
+    assert!(wrong.is_empty(), "regular files of the wrong shape: {wrong:?}");
+    assert!(silent.is_empty(), "files that differ with no note: {silent:?}");
 }

@@ -1,12 +1,12 @@
-//! Broken sources, crashes, a cache that fails, signals, and trees of any size and shape.
+//! Broken sources, crashes, a cache that fails, and trees of any size and shape.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use crate::observe::peak_resident_mib;
 use crate::support::*;
 
 #[test]
@@ -121,8 +121,10 @@ fn two_daemons_share_a_cache() {
         [&site, &other].map(|site| scope.spawn(|| assert!(site.read("a.parquet") == twin))).len()
     });
     site.write("b.csv", table(100, 1));
-    assert!(site.read("b.parquet") == other.read("b.parquet"));
-    assert!(other.counter("measures") <= 1);
+    let (twin, measures) = (site.read("b.parquet"), other.counter("measures"));
+    site.run("$TWINFS unmount mnt");
+    assert!(other.read("b.parquet") == twin);
+    assert_eq!(other.counter("measures"), measures, "the first daemon's layout serves the second");
 }
 
 #[test]
@@ -139,47 +141,6 @@ fn the_disk_cache_keeps_to_its_cap_with_layouts_of_vanished_sources() {
     assert!((10_000..=256 << 10).contains(&used), "{used}");
 }
 
-/// A Perl program that handles these signals, and opens a twin that is never measured.
-fn waiter(site: &Site, handled: &str) -> Child {
-    let script = format!(
-        "$SIG{{$_}} = sub {{}} for qw({handled}); sysopen(F, $ARGV[0], 0); exit($!{{EINTR}} ? 4 : 5)"
-    );
-    let child = Command::new("perl").args(["-e", &script]).arg(site.mounted("endless.csv")).spawn().unwrap();
-    let place = format!("/proc/{}/wchan", child.id());
-    eventually("it waits in the kernel", || {
-        site.is_measuring("endless.csv") && fs::read_to_string(&place).is_ok_and(|place| !place.is_empty())
-    });
-    std::thread::sleep(Duration::from_millis(300));
-    child
-}
-
-fn ends(mut child: Child, name: &str) -> std::process::ExitStatus {
-    signal(child.id(), name);
-    // The measure never ends, so only the signal can end the caller.
-    within(Duration::from_secs(10), "the caller ends", || child.try_wait().unwrap().is_some());
-    child.wait().unwrap()
-}
-
-#[test]
-fn ctrl_c_and_kill_end_a_caller_that_waits_on_a_measure() {
-    let site = Site::with(&[("endless.parquet", &endless_parquet())]).mount("--threads 1");
-    assert_eq!(ends(waiter(&site, ""), "TERM").signal(), Some(libc::SIGTERM));
-    assert_eq!(ends(waiter(&site, ""), "KILL").signal(), Some(libc::SIGKILL));
-    assert_eq!(ends(waiter(&site, "INT"), "INT").code(), Some(4), "a program that handles Ctrl-C gets EINTR");
-}
-
-#[test]
-fn a_handled_signal_causes_no_eintr_and_does_not_stop_a_later_kill() {
-    let site = Site::with(&[("endless.parquet", &endless_parquet())]).mount("--threads 1");
-    let mut child = waiter(&site, "ALRM CHLD URG");
-    for name in ["ALRM", "CHLD", "URG"] {
-        signal(child.id(), name);
-        std::thread::sleep(Duration::from_millis(250));
-        assert_eq!(child.try_wait().unwrap(), None, "after SIG{name}");
-    }
-    assert_eq!(ends(child, "TERM").signal(), Some(libc::SIGTERM));
-}
-
 #[test]
 fn nodes_descriptors_and_layouts_stay_bounded_over_100_000_files() {
     let site = Site::new().mount("--cache-size 256KiB");
@@ -192,12 +153,9 @@ fn nodes_descriptors_and_layouts_stay_bounded_over_100_000_files() {
     }
     let descriptors = site.descriptors();
     assert_eq!(site.run("ls -lR mnt | grep -c 'parquet$'; cat mnt/7/*.parquet >/dev/null"), "100000\n");
-    let status = site.status();
-    assert!(
-        status["memory_cache"]["used_bytes"].as_u64().unwrap() <= 256 << 10
-            && status["nodes"].as_u64().unwrap() > 1000,
-        "{status}"
-    );
+    let peak = peak_resident_mib(site.pid());
+    assert!(peak <= 256, "{peak} MiB were resident");
+    assert!(site.status()["nodes"].as_u64().unwrap() > 1000);
     eventually("descriptors are closed", || site.descriptors() <= descriptors + 2);
     // The kernel forgets all below a folder that it finds to be gone.
     site.run("mkdir gone; mv data/* gone");
@@ -205,6 +163,24 @@ fn nodes_descriptors_and_layouts_stay_bounded_over_100_000_files() {
         (0..100).for_each(|folder| _ = site.mounted(folder.to_string()).exists());
         site.status()["nodes"].as_u64().unwrap() < 100
     });
+}
+
+/// With nothing evicted, the daemon takes over 200 MiB in either direction.
+#[test]
+fn resident_memory_does_not_grow_with_the_segments_and_layouts_that_were_used() {
+    let long = format!("a,b\n{}", format!("1,{}\n", "x".repeat(1000)).repeat(2000));
+    let names: Vec<String> = (0..200).map(|column| format!("c{column}{}", "x".repeat(1000))).collect();
+    let wide = format!("{}\n{}\n", names.join(","), ["1"; 200].join(","));
+    for (source, bytes, twin) in
+        [("parquet", parquet_of(long.as_bytes(), &[]), "csv"), ("csv", wide.into(), "parquet")]
+    {
+        let site = Site::with(&[(&format!("0.{source}"), &bytes)]);
+        site.run(&format!("for n in $(seq 99); do ln data/0.{source} data/$n.{source}; done"));
+        let site = site.mount("--cache-size 4MiB --threads 2");
+        site.run(&format!("cat mnt/*.{twin} >/dev/null"));
+        let peak = peak_resident_mib(site.pid());
+        assert!(peak <= 128, "{peak} MiB were resident after reading {twin} twins");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use crate::observe::until_asleep;
 use crate::support::*;
 
 #[test]
@@ -92,8 +93,9 @@ fn browsing_does_not_hang_and_measures_only_small_sources() {
     site.run("ls -l mnt; du -a mnt; bash -c 'test -s mnt/big.parquet'");
     assert!(site.is_measuring("endless.csv"));
     assert_eq!(site.counter("measures"), 1, "the big source is left alone");
-    let listed =
-        |site: &Site| site.run("ls -l mnt/big.parquet | awk '{ print $5 }'").trim().parse::<usize>().unwrap();
+    let listed = |site: &Site| {
+        site.run("ls -l mnt/big.parquet").split_whitespace().nth(4).unwrap().parse::<usize>().unwrap()
+    };
     let exact = site.converted("big.csv", &[]).len();
     assert_ne!(listed(&site), exact);
     site.write("small.csv", &small);
@@ -115,6 +117,7 @@ fn a_slow_twin_holds_up_no_other_request() {
         .map(|_| std::process::Command::new("cat").arg(site.mounted("endless.csv")).spawn().unwrap())
         .collect();
     eventually("the measure starts", || site.is_measuring("endless.csv"));
+    until_asleep(&waiting.iter().map(|cat| cat.id()).collect::<Vec<_>>());
     assert!(site.read("small.csv") == csv && site.read("small.parquet") == parquet_of(&csv, &[]));
     assert_eq!(site.names("").len(), 4);
     assert!(waiting.iter_mut().all(|cat| cat.try_wait().unwrap().is_none()));

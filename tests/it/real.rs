@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 
+use crate::observe::figure;
 use crate::support::*;
 
 /// The bytes that the daemon has read from any file.
 fn read_by_daemon(site: &Site) -> usize {
-    let count = site.run(&format!("awk '/^rchar/ {{ print $2 }}' /proc/{}/io", site.pid()));
-    count.trim().parse().unwrap()
+    figure(site.pid(), "io", "rchar") as usize
 }
 
 /// Reads a real file in every way, and returns how many times over the daemon read it meanwhile.
@@ -47,13 +47,20 @@ fn without_passthrough_the_daemon_reads_a_real_file_once_for_all_readers() {
 
 #[test]
 fn with_passthrough_the_daemon_reads_nothing_of_a_real_file() {
-    let has_it = fs::read_to_string("/proc/kallsyms").is_ok_and(|all| all.contains("fuse_passthrough_open"));
-    if !rustix::process::geteuid().is_root() || !has_it {
-        return say("passthrough is checked only as root, on a kernel that has it");
+    if !is_root("passthrough") {
+        return;
     }
     let mut site = Site::new();
     site.run("mount -t tmpfs tmpfs data");
     site.unmount_later(&["data"]);
     site.remount("");
+    // A kernel that has FUSE as a module shows its symbols only once something has been mounted.
+    let symbols = fs::read_to_string("/proc/kallsyms").unwrap_or_default();
+    if symbols.is_empty() {
+        return pass_over("passthrough is not checked: /proc/kallsyms does not say if the kernel has it");
+    }
+    if !symbols.contains("fuse_passthrough_open") {
+        return say("passthrough is not checked: this kernel does not have it");
+    }
     assert_eq!(times_read_by_daemon(&site), 0);
 }

@@ -8,6 +8,7 @@ use std::process::{Command, Output};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use rustix::mount::UnmountFlags;
 use serde_json::Value;
 
 pub const TWINFS: &str = env!("CARGO_BIN_EXE_twinfs");
@@ -161,10 +162,11 @@ impl Site {
     }
 
     pub fn watch(&mut self, patience: Duration) {
-        let ((sender, cancelled), pid) = (mpsc::channel(), self.pid());
+        let ((sender, cancelled), pid, point) = (mpsc::channel(), self.pid(), self.path("mnt"));
         std::thread::spawn(move || {
             if cancelled.recv_timeout(patience) == Err(mpsc::RecvTimeoutError::Timeout) {
                 signal(pid, "KILL");
+                abort_connection(&point);
             }
         });
         self.watchdog = Some(sender);
@@ -206,12 +208,26 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            abort_connection(&self.path("mnt"));
+        }
         if self.is_mounted() {
             self.sh("$TWINFS unmount mnt || fusermount3 -uz mnt || umount -l mnt");
         }
         for folder in self.other_mounts {
             self.sh(&format!("umount -l {folder}"));
         }
+    }
+}
+
+/// Fails every request on a mount. Nothing else frees a daemon that waits for itself, or its callers.
+fn abort_connection(point: &Path) {
+    let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
+    let line = mounts.lines().find(|line| line.contains(&format!(" {} ", point.display())));
+    let Some((_, minor)) = line.and_then(|line| line.split(' ').nth(2)?.split_once(':')) else { return };
+    // The first way is for the user who mounted, and the second for root in a container.
+    if fs::write(format!("/sys/fs/fuse/connections/{minor}/abort"), "1").is_err() {
+        let _ = rustix::mount::unmount(point, UnmountFlags::FORCE | UnmountFlags::DETACH);
     }
 }
 
@@ -286,9 +302,15 @@ pub fn endless_parquet() -> Vec<u8> {
 pub fn is_root(test: &str) -> bool {
     let is_root = rustix::process::geteuid().is_root();
     if !is_root {
-        say(&format!("{test} is not checked: it needs root"));
+        pass_over(&format!("{test} is not checked: it needs root"));
     }
     is_root
+}
+
+/// Says that a test is left out for want of something that CI has, and fails it there.
+pub fn pass_over(message: &str) {
+    assert!(std::env::var_os("TWINFS_NO_SKIPS").is_none(), "{message}, and TWINFS_NO_SKIPS is set");
+    say(message);
 }
 
 /// Prints past the test harness, which shows only what failing tests print.
