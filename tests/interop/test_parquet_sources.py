@@ -93,7 +93,7 @@ def test_int96(mount, tmp_path, unit):
 MISREAD_BY_PYARROW = {"int96_from_spark.parquet": {(0, 5): 9089380393200000000 * 1000}}
 
 
-@pytest.mark.parametrize("source", corpus("parquet", "*.parquet"))
+@pytest.mark.parametrize("source", corpus("parquet", "*.parquet") + corpus("old-writers", "*.parquet"))
 def test_public_file(mount, source):
     twin = mount(source.parent) / f"{source.stem}.csv"
     expected = source.with_name(source.name + ".expected")

@@ -51,7 +51,9 @@ def written(folder: Path, kind: str) -> list[tuple[Path, list]]:
 
 def test_sparks_calendars(by_spark):
     for source, expected in written(by_spark, "calendar"):
-        rows = [[d, t, n, json.loads(days)[0], json.loads(r)["t"]] for d, t, n, days, r in rows_of(source)[1:]]
+        rows = [
+            [d, t, n, json.loads(days)[0], json.loads(r)["t"]] for d, t, n, days, r in rows_of(source)[1:]
+        ]
         assert [[cell and cell.removesuffix("+00:00") for cell in row] for row in rows] == expected, source
         assert explained(source)[1] == ""
 
@@ -75,7 +77,25 @@ def test_sparks_intervals(by_spark):
 
 @pytest.mark.parametrize(
     "frequency",
-    ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "W-SAT", "B", "D", "h", "min", "s", "ms", "us", "ns"],
+    [
+        "Y",
+        "Y-JUN",
+        "Q",
+        "Q-MAR",
+        "M",
+        "2M",
+        "W",
+        "W-WED",
+        "W-SAT",
+        "B",
+        "D",
+        "h",
+        "min",
+        "s",
+        "ms",
+        "us",
+        "ns",
+    ],
 )
 @pytest.mark.filterwarnings("ignore:Period.*deprecated")
 def test_periods(tmp_path, frequency):
@@ -93,7 +113,10 @@ def test_a_named_range_index_is_a_column(tmp_path, index):
     frame = pd.DataFrame({"n": range(len(index))}, index=pd.RangeIndex.from_range(index, name="year"))
     frame.attrs["mean"] = float("nan")
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=1500)
-    assert rows_of(tmp_path / "t.parquet") == [["year", "n"], *([str(y), str(n)] for n, y in enumerate(index))]
+    assert rows_of(tmp_path / "t.parquet") == [
+        ["year", "n"],
+        *([str(y), str(n)] for n, y in enumerate(index)),
+    ]
     assert '"year" bigint' in ddl(tmp_path / "t.parquet", "postgres")
     assert "year" not in ddl(tmp_path / "t.parquet", "spark").partition("LOCATION")[0]
 
@@ -105,11 +128,16 @@ def test_a_range_that_does_not_fit_the_rows_gets_a_note(tmp_path):
     assert 'column "year" is left out' in explained(tmp_path / "t.parquet")[1]
 
 
-@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"])
+@pytest.mark.parametrize(
+    "kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS"]
+)
 def test_duckdbs_infinities(tmp_path, kind):
     query = f"SELECT s::{kind} AS t, [s::{kind}] AS l FROM (VALUES ('infinity'), ('-infinity')) v(s)"
     duckdb.sql(f"COPY ({query}) TO '{tmp_path}/t.parquet'")
-    assert rows_of(tmp_path / "t.parquet")[1:] == [["infinity", '["infinity"]'], ["-infinity", '["-infinity"]']]
+    assert rows_of(tmp_path / "t.parquet")[1:] == [
+        ["infinity", '["infinity"]'],
+        ["-infinity", '["-infinity"]'],
+    ]
 
 
 def test_the_last_moment_of_pandas_is_not_infinity(tmp_path):
@@ -158,7 +186,9 @@ def test_a_duration_keeps_its_number_and_a_note_gives_its_unit(tmp_path):
 
 def test_an_extension_type_gets_a_note(tmp_path):
     pd.DataFrame({"span": pd.interval_range(0, 2), "n": [1, 2]}).to_parquet(tmp_path / "t.parquet")
-    assert explained(tmp_path / "t.parquet")[1].startswith('column "span" has the Arrow extension type "pandas.int')
+    assert explained(tmp_path / "t.parquet")[1].startswith(
+        'column "span" has the Arrow extension type "pandas.int'
+    )
 
 
 def test_a_geometry_gets_a_note(tmp_path):

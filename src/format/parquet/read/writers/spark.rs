@@ -75,7 +75,7 @@ fn mark_old_calendar(footer: &Footer, schema: &mut [Node], findings: &mut Findin
     let text = |key| footer.value(key).and_then(|value| str::from_utf8(value).ok());
     let version = match text("org.apache.spark.version") {
         Some(version) => version_of(version),
-        // Spark has given its version since 2.4.1, when its Parquet library was at 1.10.
+        // Spark has given its version since 2.4.6, when its Parquet library was at 1.10.
         None if footer.value(SCHEMA_KEY).is_some() && footer.is_by_parquet_mr_before([1, 11, 0]) => {
             Some([2, 4, 0])
         }
