@@ -33,6 +33,8 @@ pub use cli::run;
 pub use error::Error;
 pub use format::Format;
 #[cfg(fuzzing)]
+pub use format::fuzzing::{check_any_orc, check_any_parquet};
+#[cfg(fuzzing)]
 pub use format::testing::check_any_text;
 pub use fuse::{Mount, mount};
 pub use locate::convert;

@@ -7,6 +7,8 @@
 mod calendar;
 pub(crate) mod column;
 pub(crate) mod csv;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 pub(crate) mod input;
 pub(crate) mod layout;
 pub(crate) mod names;

@@ -1,111 +1,163 @@
-//! Checks an ORC footer before the library reads it. The library follows types by recursion, so
-//! types that nest too deeply, or in a circle, would overflow the stack and end the process.
+//! The tail of an ORC file: its postscript and its footer. The numbers are those of `orc_proto.proto`.
 
-use std::collections::BTreeMap;
-use std::io::Read;
+use std::ops::Range;
 
-use bytes::Bytes;
-use orc_rust::compression::{Compression, Decompressor};
-use orc_rust::proto::{self, r#type::Kind};
-use prost::Message;
-
-use super::{damaged, fault};
+use super::compression::Compression;
+use super::damaged;
+use super::protobuf::{each_field, integers};
+use super::stream::{Storage, Stream};
+use super::time::Clock;
 use crate::error::{Fault, Result};
+use crate::format::column::MAX_COLUMNS;
 use crate::format::input::{Input, misnamed};
-use crate::format::table::check_outline;
 
-const MOST_INFLATED_BYTES: u64 = 256 << 20;
+/// The most types, children, names and attributes that a footer may list in all.
+const MAX_SCHEMA_ENTRIES: usize = 20 * MAX_COLUMNS;
 
-/// The field of a footer that only an encrypted file has.
-#[derive(Clone, PartialEq, Message)]
-struct Encryption {
-    #[prost(bytes = "vec", optional, tag = "10")]
-    keys: Option<Vec<u8>>,
+pub(super) struct Footer {
+    pub compression: Option<Compression>,
+    pub stripes: Vec<Stripe>,
+    /// In depth-first order. A type's place here is its column's number.
+    pub types: Vec<Type>,
+    pub clock: Clock,
+    /// Of its stored bytes.
+    pub checksum: u64,
 }
 
-/// Returns the leaf of each timestamp column, by the column's number.
-pub(super) fn check(input: &Input) -> Result<BTreeMap<u32, usize>> {
+/// Where a stripe's parts are in the file.
+pub(super) struct Stripe {
+    pub streams: Range<u64>,
+    pub footer: Range<u64>,
+    pub rows: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Type {
+    pub kind: u64,
+    pub children: Vec<u64>,
+    pub names: Vec<String>,
+    pub precision: u64,
+    pub scale: u64,
+    pub attributes: Vec<(String, String)>,
+}
+
+impl Footer {
+    pub fn read(input: &Input) -> Result<Self> {
+        const JAVA_WRITER: u64 = 0;
+        const UNKNOWN_CALENDAR: u64 = 0;
+        const HYBRID_CALENDAR: u64 = 1;
+
+        let (place, compression) = read_postscript(input)?;
+        let storage = Storage::new(input, compression);
+        let (mut stripes, mut types, mut entries) = (Vec::<Stripe>::new(), Vec::new(), 0);
+        let (mut rows, mut writer, mut calendar) = (None, JAVA_WRITER, UNKNOWN_CALENDAR);
+        each_field(Stream::new(&storage, place.clone()).load_up_to(usize::MAX)?, |number, value| {
+            match number {
+                3 => {
+                    let free = stripes.last().map_or(0, |last| last.footer.end)..place.start;
+                    stripes.push(Stripe::parse(value.bytes()?, free)?);
+                }
+                4 => types.push(Type::parse(value.bytes()?, &mut entries)?),
+                6 => rows = Some(value.integer()?),
+                9 => writer = value.integer()?,
+                10 => return Err(Fault::Encrypted),
+                11 => calendar = value.integer()?,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let in_stripes = stripes.iter().try_fold(0, |sum: u64, stripe| sum.checked_add(stripe.rows));
+        if in_stripes.is_none() || rows.is_some_and(|rows| Some(rows) != in_stripes) {
+            return Err(damaged("its stripes do not add up to its number of rows"));
+        }
+        let is_java = writer == JAVA_WRITER;
+        // The Java library knew only the hybrid calendar before it began to name one.
+        let is_hybrid = calendar == HYBRID_CALENDAR || (calendar == UNKNOWN_CALENDAR && is_java);
+        let clock = Clock { is_java, is_hybrid };
+        Ok(Self { compression, stripes, types, clock, checksum: storage.checksum() })
+    }
+}
+
+/// Returns where the footer is, and how the file is compressed.
+fn read_postscript(input: &Input) -> Result<(Range<u64>, Option<Compression>)> {
     let start = input.read(0..32)?;
     if !start.starts_with(b"ORC") {
         return Err(misnamed("ORC", &start));
     }
     let cut_short = || damaged("it has no footer, as when it is still being written");
-    let before = |end: u64, len: u64| input.read(end.checked_sub(len).ok_or_else(cut_short)?..end);
-    let end = input.len() - 1;
-    let postscript = before(end, input.read(end..end + 1)?[0].into())?;
-    let end = end - postscript.len() as u64;
-    let postscript = proto::PostScript::decode(&postscript[..]).map_err(|_| cut_short())?;
-    let stored = before(end, postscript.footer_length.ok_or_else(cut_short)?)?;
-    // A chunk's header has 23 bits for its length.
-    if postscript.compression_block_size() > 1 << 23 {
-        return Err(damaged("its compression blocks are too large"));
-    }
-    let footer = inflate(stored.into(), compression_of(&postscript)?)?;
-    if Encryption::decode(&footer[..]).map_err(fault)?.keys.is_some() {
-        return Err(Fault::Encrypted);
-    }
-    let types = proto::Footer::decode(&footer[..]).map_err(fault)?.types;
-    check_outline(&outline(&types)?)?;
-    let is_group = |kind| matches!(kind, Kind::Struct | Kind::List | Kind::Map | Kind::Union);
-    let leaves = (0..).zip(&types).filter(|(_, kind)| !is_group(kind.kind())).enumerate();
-    let timestamps =
-        leaves.filter(|(_, (_, kind))| matches!(kind.kind(), Kind::Timestamp | Kind::TimestampInstant));
-    Ok(timestamps.map(|(leaf, (column, _))| (column, leaf)).collect())
+    let before = |end: u64, len: u64| end.checked_sub(len).map(|start| start..end).ok_or_else(cut_short);
+    let last = input.len() - 1;
+    let place = before(last, input.read(last..last + 1)?[0].into())?;
+    let (mut footer_len, mut codec, mut block_size) = (None, 0, None);
+    let parsed = each_field(&input.read(place.clone())?, |number, value| {
+        match number {
+            1 => footer_len = Some(value.integer()?),
+            2 => codec = value.integer()?,
+            3 => block_size = Some(value.integer()?),
+            _ => {}
+        }
+        Ok(())
+    });
+    parsed.map_err(|_| cut_short())?;
+    Ok((before(place.start, footer_len.ok_or_else(cut_short)?)?, Compression::new(codec, block_size)?))
 }
 
-pub(super) fn inflate(stored: Bytes, compression: Option<Compression>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let decompressor = Decompressor::new(stored, compression, Vec::new());
-    decompressor.take(MOST_INFLATED_BYTES + 1).read_to_end(&mut bytes).map_err(fault)?;
-    if bytes.len() as u64 > MOST_INFLATED_BYTES {
-        return Err(damaged("a footer or a stream of timestamps is larger than 256 MiB"));
+impl Stripe {
+    /// The stripe must lie within `free`, so a file has no more stripes than bytes.
+    fn parse(message: &[u8], free: Range<u64>) -> Result<Self> {
+        let [start, index_len, data_len, footer_len, rows] = integers(message)?;
+        let streams = start..start.saturating_add(index_len).saturating_add(data_len);
+        let footer = streams.end..streams.end.saturating_add(footer_len);
+        if start < free.start || footer.end > free.end || footer.is_empty() {
+            return Err(damaged("a stripe lies outside the file, or over another"));
+        }
+        Ok(Self { streams, footer, rows })
     }
-    Ok(bytes)
 }
 
-/// `bytes` as a compressed stream whose chunks are all marked as not compressed.
-pub(super) fn stored_as_is(bytes: &[u8]) -> Vec<u8> {
-    let mut stream = Vec::new();
-    for chunk in bytes.chunks(1 << 16) {
-        stream.extend(&((chunk.len() as u32) << 1 | 1).to_le_bytes()[..3]);
-        stream.extend(chunk);
+impl Type {
+    fn parse(message: &[u8], entries: &mut usize) -> Result<Self> {
+        let mut count_entry = || {
+            *entries += 1;
+            if *entries > MAX_SCHEMA_ENTRIES {
+                let limit = format!("{MAX_COLUMNS} columns");
+                return Err(Fault::Limit { what: "the size of the schema".into(), limit });
+            }
+            Ok(())
+        };
+        count_entry()?;
+        let mut parsed = Self::default();
+        each_field(message, |number, value| {
+            match number {
+                1 => parsed.kind = value.integer()?,
+                2 => value.each_integer(|child| count_entry().map(|()| parsed.children.push(child)))?,
+                3 => {
+                    count_entry()?;
+                    parsed.names.push(value.text()?.into());
+                }
+                5 => parsed.precision = value.integer()?,
+                6 => parsed.scale = value.integer()?,
+                7 => {
+                    count_entry()?;
+                    parsed.attributes.push(parse_attribute(value.bytes()?)?);
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(parsed)
     }
-    stream
 }
 
-/// The number of children of each node of the Parquet schema that `types` would become.
-fn outline(types: &[proto::Type]) -> Result<Vec<u64>> {
-    let (mut outline, mut pending, mut next) = (Vec::new(), vec![0], 0);
-    while let Some(at) = pending.pop() {
-        // The format numbers types in depth-first order, which rules out circles.
-        let kind = types.get(at as usize).filter(|_| at == next);
-        let kind = kind.ok_or_else(|| damaged("its types do not form a tree"))?;
-        next += 1;
-        outline.extend(matches!(kind.kind(), Kind::List | Kind::Map).then_some(1));
-        outline.push(kind.subtypes.len() as u64);
-        pending.extend(kind.subtypes.iter().rev());
-    }
-    Ok(outline)
-}
-
-/// The library makes a `Compression` only while it reads a file, so it is given the tail of an
-/// empty one with the same codec.
-fn compression_of(postscript: &proto::PostScript) -> Result<Option<Compression>> {
-    if postscript.compression() == proto::CompressionKind::None {
-        return Ok(None);
-    }
-    let root = proto::Type { kind: Some(Kind::Struct.into()), ..Default::default() };
-    let footer = proto::Footer { types: vec![root], ..Default::default() }.encode_to_vec();
-    let mut file = stored_as_is(&footer);
-    let postscript = proto::PostScript {
-        footer_length: Some(file.len() as u64),
-        metadata_length: Some(0),
-        compression: postscript.compression,
-        compression_block_size: postscript.compression_block_size,
-        ..Default::default()
-    };
-    file.extend(postscript.encode_to_vec());
-    file.push(postscript.encoded_len() as u8);
-    let metadata = orc_rust::reader::metadata::read_metadata(&mut Bytes::from(file));
-    Ok(metadata.map_err(fault)?.compression())
+fn parse_attribute(message: &[u8]) -> Result<(String, String)> {
+    let (mut key, mut text) = ("", "");
+    each_field(message, |number, value| {
+        match number {
+            1 => key = value.text()?,
+            2 => text = value.text()?,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok((key.into(), text.into()))
 }

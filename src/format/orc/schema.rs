@@ -1,77 +1,215 @@
-//! The Arrow schema of an ORC file as [`Node`]s.
+//! The types of an ORC file: as [`Field`]s to decode, and as the [`Node`]s that they become.
 
-use std::sync::Arc;
-
-use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
-
-use crate::error::{Fault, Result};
+use super::attributes::{Meaning, interpret};
+use super::damaged;
+use super::footer::{Footer, Type};
+use super::time::Clock;
+use crate::error::{Fault, Result, excerpt};
 use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit};
+use crate::format::table::check_outline;
 
-/// Returns the nodes, and the Arrow schema to decode with.
-pub(super) fn convert(schema: &Schema) -> (Vec<Node>, SchemaRef) {
-    let fields: Vec<_> = schema.fields().iter().map(with_wide_timestamps).collect();
-    (schema.fields().iter().map(named).collect(), Arc::new(Schema::new(fields)))
+/// A column that holds values.
+#[derive(Clone, Copy)]
+pub(super) enum Primitive {
+    Boolean,
+    Byte,
+    /// Of this many bits.
+    Integer(u8),
+    Float,
+    Double,
+    Text,
+    Binary,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    Date(Clock),
+    Timestamp {
+        clock: Clock,
+        utc: bool,
+    },
+    /// An integer that is a timestamp without a zone.
+    LocalMicros,
+    /// An integer that is a time of day.
+    Time(Unit),
+    MonthsInterval,
+    MicrosInterval,
 }
 
-/// Asked for as decimals, timestamps keep both their nanoseconds and their whole range of years.
-fn with_wide_timestamps(field: &FieldRef) -> FieldRef {
-    let kind = match field.data_type() {
-        DataType::Timestamp(..) => DataType::Decimal128(38, 9),
-        DataType::List(item) => DataType::List(with_wide_timestamps(item)),
-        DataType::Map(entries, sorted) => DataType::Map(with_wide_timestamps(entries), *sorted),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_wide_timestamps).collect()),
-        DataType::Union(variants, mode) => DataType::Union(
-            variants.iter().map(|(id, variant)| (id, with_wide_timestamps(variant))).collect(),
-            *mode,
-        ),
-        other => other.clone(),
+impl Primitive {
+    fn leaf_type(self) -> LeafType {
+        let (physical, logical) = match self {
+            Self::Boolean => (Physical::Bool, Logical::Plain),
+            Self::Byte => (Physical::Int32, Logical::Narrow(8)),
+            Self::Integer(64) => (Physical::Int64, Logical::Plain),
+            Self::Integer(32) => (Physical::Int32, Logical::Plain),
+            Self::Integer(bits) => (Physical::Int32, Logical::Narrow(bits)),
+            Self::Float => (Physical::Float, Logical::Plain),
+            Self::Double => (Physical::Double, Logical::Plain),
+            // Parquet's own intervals have no sign and no microseconds, and few engines read them.
+            Self::Text | Self::MonthsInterval | Self::MicrosInterval => (Physical::Bytes, Logical::Text),
+            Self::Binary => (Physical::Bytes, Logical::Plain),
+            Self::Decimal { precision, scale } => return LeafType::decimal(precision, scale),
+            Self::Date(_) => (Physical::Int32, Logical::Date),
+            // INT96 keeps both the nanoseconds and the whole range of years.
+            Self::Timestamp { utc, .. } => (Physical::Int96, Logical::Timestamp { unit: Unit::Nanos, utc }),
+            Self::LocalMicros => return LeafType::timestamp(Unit::Micros, false),
+            Self::Time(unit) => (Physical::Int64, Logical::Time { unit }),
+        };
+        LeafType::new(physical, logical)
+    }
+}
+
+pub(super) struct Field {
+    /// The number by which a stripe knows it.
+    pub column: usize,
+    pub name: String,
+    pub repetition: Repetition,
+    pub form: Form,
+}
+
+pub(super) enum Form {
+    Primitive(Primitive),
+    Group(GroupKind, Vec<Field>),
+}
+
+impl Field {
+    pub fn node(&self) -> Node {
+        let kind = match &self.form {
+            Form::Primitive(primitive) => NodeKind::Leaf(primitive.leaf_type()),
+            Form::Group(kind, fields) => {
+                let nodes = fields.iter().map(Self::node).collect();
+                let repeated = |name, nodes| {
+                    vec![Node::new(name, Repetition::Repeated, NodeKind::Group(GroupKind::Struct, nodes))]
+                };
+                let children = match kind {
+                    GroupKind::List => repeated("list", nodes),
+                    GroupKind::Map => repeated("key_value", nodes),
+                    GroupKind::Struct | GroupKind::Union | GroupKind::Variant => nodes,
+                };
+                NodeKind::Group(*kind, children)
+            }
+        };
+        Node::new(&self.name, self.repetition, kind)
+    }
+}
+
+/// Returns the file's columns, and a note for each that has an attribute of unknown meaning.
+pub(super) fn fields(footer: &Footer) -> Result<(Vec<Field>, Vec<String>)> {
+    check_outline(&outline(&footer.types)?)?;
+    let mut builder = Builder { footer, path: Vec::new(), notes: Vec::new() };
+    let fields = match group_kind(&footer.types[0]) {
+        Some(GroupKind::Struct) => builder.children(GroupKind::Struct, &footer.types[0])?,
+        _ => return Err(damaged("its rows are not structs")),
     };
-    Arc::new(Field::clone(field).with_data_type(kind))
+    Ok((fields, builder.notes))
 }
 
-fn named(field: &FieldRef) -> Node {
-    optional(field.name(), field)
+/// The number of children of each node of the Parquet schema that `types` would become.
+fn outline(types: &[Type]) -> Result<Vec<u64>> {
+    let (mut outline, mut pending, mut next) = (Vec::new(), vec![0], 0);
+    while let Some(at) = pending.pop() {
+        // The format numbers types in depth-first order, which rules out circles.
+        let kind = types.get(at as usize).filter(|_| at == next);
+        let kind = kind.ok_or_else(|| damaged("its types do not form a tree"))?;
+        next += 1;
+        outline.extend(matches!(group_kind(kind), Some(GroupKind::List | GroupKind::Map)).then_some(1));
+        outline.push(kind.children.len() as u64);
+        pending.extend(kind.children.iter().rev());
+    }
+    Ok(outline)
 }
 
-fn optional(name: &str, field: &Field) -> Node {
-    Node::new(name, Repetition::Optional, node_kind(field.data_type()))
+fn group_kind(of: &Type) -> Option<GroupKind> {
+    match of.kind {
+        10 => Some(GroupKind::List),
+        11 => Some(GroupKind::Map),
+        12 => Some(GroupKind::Struct),
+        13 => Some(GroupKind::Union),
+        _ => None,
+    }
 }
 
-fn node_kind(kind: &DataType) -> NodeKind {
-    let leaf = |physical, logical| NodeKind::Leaf(LeafType::new(physical, logical));
-    let collection = |kind, name, fields| {
-        let repeated = Node::new(name, Repetition::Repeated, NodeKind::Group(GroupKind::Struct, fields));
-        NodeKind::Group(kind, vec![repeated])
-    };
-    match kind {
-        DataType::Boolean => leaf(Physical::Bool, Logical::Plain),
-        DataType::Int8 => leaf(Physical::Int32, Logical::Narrow(8)),
-        DataType::Int16 => leaf(Physical::Int32, Logical::Narrow(16)),
-        DataType::Int32 => leaf(Physical::Int32, Logical::Plain),
-        DataType::Int64 => leaf(Physical::Int64, Logical::Plain),
-        DataType::Float32 => leaf(Physical::Float, Logical::Plain),
-        DataType::Float64 => leaf(Physical::Double, Logical::Plain),
-        DataType::Utf8 => leaf(Physical::Bytes, Logical::Text),
-        DataType::Date32 => leaf(Physical::Int32, Logical::Date),
-        DataType::Decimal128(precision, scale) => NodeKind::Leaf(LeafType::decimal(*precision, *scale as u8)),
-        DataType::Timestamp(_, zone) => {
-            leaf(Physical::Int96, Logical::Timestamp { unit: Unit::Nanos, utc: zone.is_some() })
+fn primitive(of: &Type, clock: Clock) -> Result<Primitive> {
+    Ok(match of.kind {
+        _ if !of.children.is_empty() => return Err(damaged("a type of single values has children")),
+        0 => Primitive::Boolean,
+        1 => Primitive::Byte,
+        2 => Primitive::Integer(16),
+        3 => Primitive::Integer(32),
+        4 => Primitive::Integer(64),
+        5 => Primitive::Float,
+        6 => Primitive::Double,
+        7 | 16 | 17 => Primitive::Text,
+        8 => Primitive::Binary,
+        9 => Primitive::Timestamp { clock, utc: false },
+        14 if (1..=38).contains(&of.precision) && of.scale <= of.precision => {
+            Primitive::Decimal { precision: of.precision as u8, scale: of.scale as u8 }
         }
-        DataType::Struct(fields) => NodeKind::Group(GroupKind::Struct, fields.iter().map(named).collect()),
-        DataType::Union(variants, _) => {
-            let variants = variants.iter().map(|(id, variant)| optional(&format!("field{id}"), variant));
-            NodeKind::Group(GroupKind::Union, variants.collect())
+        14 => return Err(damaged("a decimal type has a precision or a scale that cannot be")),
+        15 => Primitive::Date(clock),
+        18 => Primitive::Timestamp { clock, utc: true },
+        kind => return Err(damaged(format_args!("it has a type of the unknown kind {kind}"))),
+    })
+}
+
+struct Builder<'a> {
+    footer: &'a Footer,
+    /// The names that lead to the field at hand, fit to be shown.
+    path: Vec<String>,
+    notes: Vec<String>,
+}
+
+impl Builder<'_> {
+    fn children(&mut self, kind: GroupKind, of: &Type) -> Result<Vec<Field>> {
+        let names = match kind {
+            GroupKind::Struct | GroupKind::Variant => of.names.clone(),
+            GroupKind::Union => {
+                (0..of.children.len().clamp(1, 256)).map(|tag| format!("field{tag}")).collect()
+            }
+            GroupKind::List => vec!["element".into()],
+            GroupKind::Map => vec!["key".into(), "value".into()],
+        };
+        if names.len() != of.children.len() {
+            return Err(damaged("a type has the wrong number of children"));
         }
-        DataType::List(item) => collection(GroupKind::List, "list", vec![optional("element", item)]),
-        DataType::Map(entries, _) => {
-            let DataType::Struct(pair) = entries.data_type() else {
-                unreachable!("the entries of an Arrow map are structs")
+        let mut fields = Vec::new();
+        for (name, &column) in names.into_iter().zip(&of.children) {
+            let is_key = kind == GroupKind::Map && fields.is_empty();
+            let repetition = if is_key { Repetition::Required } else { Repetition::Optional };
+            self.path.push(excerpt(name.as_bytes()));
+            let form = self.form(&self.footer.types[column as usize])?;
+            self.path.pop();
+            fields.push(Field { column: column as usize, name, repetition, form });
+        }
+        Ok(fields)
+    }
+
+    fn form(&mut self, of: &Type) -> Result<Form> {
+        let mut form = match group_kind(of) {
+            Some(kind) => Form::Group(kind, self.children(kind, of)?),
+            None => Form::Primitive(primitive(of, self.footer.clock)?),
+        };
+        let mut unknown = Vec::new();
+        for (key, value) in &of.attributes {
+            let plain = match form {
+                Form::Primitive(primitive) => Some(primitive),
+                Form::Group(..) => None,
             };
-            let key = Node::new("key", Repetition::Required, node_kind(pair[0].data_type()));
-            collection(GroupKind::Map, "key_value", vec![key, optional("value", &pair[1])])
+            match interpret(key, value, plain) {
+                Meaning::Is(primitive) => form = Form::Primitive(primitive),
+                Meaning::Unchanged => {}
+                Meaning::Unknown => unknown.push(format!("{key}={value}")),
+            }
         }
-        // Binary is the one ORC type that is left.
-        _ => leaf(Physical::Bytes, Logical::Plain),
+        if !unknown.is_empty() {
+            self.notes.push(format!(
+                "column \"{}\" is marked {}, which twinfs does not understand; its values are shown as stored",
+                excerpt(self.path.join(".").as_bytes()),
+                excerpt(unknown.join(", ").as_bytes()),
+            ));
+        }
+        Ok(form)
     }
 }
 
@@ -91,11 +229,12 @@ pub(super) fn retype(schema: &mut [Node], change: impl Fn(usize, LeafType) -> Le
     walk(schema, &mut 0, &change);
 }
 
+/// Such a struct has no leaf to tell its nulls by, and no stream to bear out how many of it there are.
 pub(super) fn check_no_empty_struct(nodes: &[Node]) -> Result<()> {
     nodes.iter().try_for_each(|node| match &node.kind {
         NodeKind::Group(_, children) if children.is_empty() => Err(Fault::Value {
             column: node.name.clone(),
-            problem: "is a struct with no fields, which Parquet cannot hold; read the CSV twin".into(),
+            problem: "is a struct with no fields, which no twin can hold".into(),
         }),
         NodeKind::Group(_, children) => check_no_empty_struct(children),
         NodeKind::Leaf(_) => Ok(()),

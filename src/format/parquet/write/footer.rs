@@ -232,6 +232,7 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
             }
             detailed(element, 8, &|timestamp| _ = timestamp.flag(1, utc).choice(2, unit as u8));
         }
+        Logical::Time { unit } => detailed(element, 7, &|time| _ = time.flag(1, false).choice(2, unit as u8)),
         Logical::Narrow(bits) => {
             element.put(6, if bits == 8 { 15_i32 } else { 16 });
             detailed(element, 10, &|integer| _ = integer.put(1, bits as i8).flag(2, true));
@@ -244,8 +245,7 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
         | Logical::Int128 { .. }
         | Logical::NanosOrInfinity { .. }
         | Logical::Duration { .. }
-        | Logical::Json
-        | Logical::Time { .. } => {
+        | Logical::Json => {
             unreachable!("only Parquet sources have {logical:?}, and they get no Parquet twin")
         }
     }

@@ -1,0 +1,293 @@
+//! Decodes the values of a column that has no children.
+
+use super::runs;
+use super::schema::Primitive;
+use super::stream::{Queue, Runs, Stream, total};
+use super::stripe::{StreamKind, Streams};
+use super::time::{Clock, Timestamp, WallClock, put_interval};
+use super::{damaged, unfit};
+use crate::error::Result;
+use crate::format::column::{LeafType, Logical, Physical, Strings, Values};
+use crate::format::zone::Zone;
+
+pub(super) enum ValueReader {
+    /// Booleans too.
+    Bytes(Runs<u8>),
+    Integers(Runs<u64>, Integer),
+    Floats(Stream),
+    Doubles(Stream),
+    Strings {
+        lengths: Runs<u64>,
+        data: Stream,
+    },
+    Dictionary {
+        indices: Runs<u64>,
+        entries: Dictionary,
+    },
+    Decimals {
+        digits: Runs<i128>,
+        scales: Runs<u64>,
+        scale: u8,
+    },
+    Timestamps {
+        seconds: Runs<u64>,
+        nanos: Runs<u64>,
+        clock: WallClock,
+    },
+}
+
+/// What an integer stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Integer {
+    OfBits(u8),
+    Date(Clock),
+    LocalMicros,
+    MonthsInterval,
+    MicrosInterval,
+}
+
+/// Whether timestamps fitted the unit of their column.
+#[derive(PartialEq)]
+pub(super) enum Precision {
+    Whole,
+    Cut,
+}
+
+impl ValueReader {
+    pub fn new(primitive: Primitive, streams: &Streams) -> Result<Self> {
+        let data = || streams.open(StreamKind::Data);
+        let integers = |meaning| Self::Integers(streams.signed(StreamKind::Data), meaning);
+        Ok(match primitive {
+            Primitive::Boolean => Self::Bytes(Runs::new(data(), runs::booleans)),
+            Primitive::Byte => Self::Bytes(Runs::new(data(), runs::bytes)),
+            Primitive::Integer(bits) => integers(Integer::OfBits(bits)),
+            Primitive::Time(_) => integers(Integer::OfBits(64)),
+            Primitive::Date(clock) => integers(Integer::Date(clock)),
+            Primitive::LocalMicros => integers(Integer::LocalMicros),
+            Primitive::MonthsInterval => integers(Integer::MonthsInterval),
+            Primitive::MicrosInterval => integers(Integer::MicrosInterval),
+            Primitive::Float => Self::Floats(data()),
+            Primitive::Double => Self::Doubles(data()),
+            Primitive::Text | Primitive::Binary => match streams.dictionary_size() {
+                Some(size) => Self::Dictionary {
+                    indices: streams.unsigned(StreamKind::Data),
+                    entries: Dictionary::load(streams, size)?,
+                },
+                None => Self::Strings { lengths: streams.unsigned(StreamKind::Length), data: data() },
+            },
+            Primitive::Decimal { scale, .. } => Self::Decimals {
+                digits: Runs::new(data(), runs::decimals),
+                scales: streams.signed(StreamKind::Secondary),
+                scale,
+            },
+            Primitive::Timestamp { clock, utc } => Self::Timestamps {
+                seconds: streams.signed(StreamKind::Data),
+                nanos: streams.unsigned(StreamKind::Secondary),
+                clock: WallClock::new(clock, if utc { Zone::UTC } else { streams.writer_zone()? }),
+            },
+        })
+    }
+
+    /// Loads the next `count` values, and returns about the memory that reading them will fill. Once
+    /// that is known to be over `budget`, it stops.
+    pub fn load(&mut self, count: usize, budget: usize) -> Result<usize> {
+        let words = count.saturating_mul(8);
+        if words > budget {
+            return Ok(words);
+        }
+        let bytes = match self {
+            Self::Bytes(values) => values.load(count).map(|_| 0)?,
+            Self::Integers(values, _) => values.load(count).map(|_| 0)?,
+            Self::Floats(data) => data.load(words / 2).map(|_| 0)?,
+            Self::Doubles(data) => data.load(words).map(|_| 0)?,
+            Self::Strings { lengths, data } => {
+                let len = total(lengths.load(count)?);
+                if len <= budget {
+                    data.load(len)?;
+                }
+                len
+            }
+            Self::Dictionary { indices, entries } => entries.total_len(indices.load(count)?)?,
+            Self::Decimals { digits, scales, .. } => {
+                digits.load(count)?;
+                16 * scales.load(count)?.len()
+            }
+            Self::Timestamps { seconds, nanos, .. } => {
+                seconds.load(count)?;
+                12 * nanos.load(count)?.len()
+            }
+        };
+        Ok(words.saturating_add(bytes))
+    }
+
+    /// Fills the empty `out` with `count` values that have been loaded, as `kind` holds them.
+    pub fn read(&mut self, count: usize, kind: LeafType, out: &mut Values) -> Result<Precision> {
+        match self {
+            Self::Bytes(values) => out.words.extend(values.take(count).iter().map(|&byte| byte as i8 as u64)),
+            Self::Integers(values, meaning) => return put_integers(values.take(count), *meaning, kind, out),
+            Self::Floats(data) => {
+                let floats = data.take(4 * count).as_chunks().0.iter();
+                out.words.extend(floats.map(|&bytes| u64::from(u32::from_le_bytes(bytes))));
+            }
+            Self::Doubles(data) => {
+                out.words.extend(data.take(8 * count).as_chunks().0.iter().copied().map(u64::from_le_bytes));
+            }
+            Self::Strings { lengths, data } => {
+                let mut end = 0;
+                out.strings.ends.extend(lengths.take(count).iter().map(|&length| {
+                    end += length as usize;
+                    end
+                }));
+                out.strings.data.extend_from_slice(data.take(end));
+                check_text(kind, &out.strings)?;
+            }
+            Self::Dictionary { indices, entries } => {
+                entries.pick(indices.take(count), &mut out.strings);
+                check_text(kind, &out.strings)?;
+            }
+            Self::Decimals { digits, scales, scale } => {
+                for (&digits, &own_scale) in digits.take(count).iter().zip(scales.take(count)) {
+                    put_decimal(rescaled(digits, own_scale as i64, (*scale).into()), kind, out)?;
+                }
+            }
+            Self::Timestamps { seconds, nanos, clock } => {
+                let stored = seconds.take(count).iter().zip(nanos.take(count));
+                return put_timestamps(stored.map(|(&s, &n)| clock.read(s as i64, n as i64)), kind, out);
+            }
+        }
+        Ok(Precision::Whole)
+    }
+}
+
+/// The distinct strings of a column in one stripe.
+pub(super) struct Dictionary {
+    data: Stream,
+    /// Where each entry starts, and where the last one ends.
+    offsets: Queue<u32>,
+}
+
+impl Dictionary {
+    fn load(streams: &Streams, size: usize) -> Result<Self> {
+        let mut lengths = streams.unsigned(StreamKind::Length);
+        let lengths = lengths.load(size)?;
+        let mut data = streams.open(StreamKind::DictionaryData);
+        // No stream loads as much as 4 GiB, so the offsets fit.
+        data.load(total(lengths))?;
+        let mut offsets = Queue::new(streams.storage);
+        let mut end = 0;
+        offsets.room_for(size + 1)?.extend([0].iter().chain(lengths).map(|&length| {
+            end += length as u32;
+            end
+        }));
+        Ok(Self { data, offsets })
+    }
+
+    /// Also checks that the entries exist.
+    fn total_len(&self, indices: &[u64]) -> Result<usize> {
+        let offsets = self.offsets.waiting();
+        if indices.iter().any(|&index| index >= offsets.len() as u64 - 1) {
+            return Err(damaged("a value is not in its dictionary"));
+        }
+        Ok(indices
+            .iter()
+            .map(|&index| (offsets[index as usize + 1] - offsets[index as usize]) as usize)
+            .sum())
+    }
+
+    fn pick(&self, indices: &[u64], out: &mut Strings) {
+        let (data, offsets) = (self.data.loaded(), self.offsets.waiting());
+        for &index in indices {
+            out.push_from(data, offsets[index as usize] as usize..offsets[index as usize + 1] as usize);
+        }
+    }
+}
+
+fn check_text(kind: LeafType, strings: &Strings) -> Result<()> {
+    let is_text = || {
+        let text = simdutf8::basic::from_utf8(&strings.data);
+        text.is_ok_and(|text| strings.ends.iter().all(|&end| text.is_char_boundary(end)))
+    };
+    if kind.logical == Logical::Text && !is_text() {
+        return Err(damaged("a string is not UTF-8"));
+    }
+    Ok(())
+}
+
+fn put_integers(values: &[u64], meaning: Integer, kind: LeafType, out: &mut Values) -> Result<Precision> {
+    let signed = values.iter().map(|&value| value as i64);
+    let check_bits = |bits: u8| {
+        // Adding half of the range leaves the high bits clear in every value that is within it.
+        let high_bits = values.iter().fold(0, |all, value| all | value.wrapping_add(1 << (bits - 1)));
+        match high_bits.unbounded_shr(bits.into()) {
+            0 => Ok(()),
+            _ => Err(damaged("an integer is too large for its type")),
+        }
+    };
+    let mut push_interval = |months, micros| {
+        put_interval(&mut out.strings.data, months, micros);
+        out.strings.ends.push(out.strings.data.len());
+    };
+    match meaning {
+        Integer::OfBits(bits) => {
+            check_bits(bits)?;
+            out.words.extend_from_slice(values);
+        }
+        Integer::Date(clock) => {
+            check_bits(32)?;
+            let days = signed.map(|days| i32::try_from(clock.date(days as i32)));
+            for day in days {
+                out.words.push(day.map_err(|_| damaged("a date is out of range"))? as u64);
+            }
+        }
+        Integer::LocalMicros => return put_timestamps(signed.map(Timestamp::from_micros).map(Ok), kind, out),
+        Integer::MonthsInterval => signed.for_each(|months| push_interval(months, 0)),
+        Integer::MicrosInterval => signed.for_each(|micros| push_interval(0, micros)),
+    }
+    Ok(Precision::Whole)
+}
+
+/// Each decimal is stored with a scale of its own. `None` if it cannot have its column's exactly.
+#[inline]
+fn rescaled(digits: i128, from: i64, to: i64) -> Option<i128> {
+    if from == to || digits == 0 {
+        return Some(digits);
+    }
+    let factor = 10_i128.checked_pow(from.abs_diff(to).try_into().ok()?)?;
+    if from < to { digits.checked_mul(factor) } else { (digits % factor == 0).then(|| digits / factor) }
+}
+
+#[inline]
+fn put_decimal(digits: Option<i128>, kind: LeafType, out: &mut Values) -> Result<()> {
+    match (digits, kind.physical) {
+        (Some(digits), Physical::Fixed(width)) if matches!(digits >> (8 * width - 1), 0 | -1) => {
+            out.push_decimal(digits, width);
+            Ok(())
+        }
+        _ => Err(unfit("has a decimal with more digits than its type allows")),
+    }
+}
+
+fn put_timestamps(
+    times: impl Iterator<Item = Result<Timestamp>>,
+    kind: LeafType,
+    out: &mut Values,
+) -> Result<Precision> {
+    let mut precision = Precision::Whole;
+    for time in times {
+        let Timestamp { seconds, nanos } = time?;
+        let (Physical::Int64, Logical::Timestamp { unit, .. }) = (kind.physical, kind.logical) else {
+            out.push_int96(i128::from(seconds) * 1_000_000_000 + i128::from(nanos));
+            continue;
+        };
+        let step = 1_000_000_000 / unit.per_second();
+        if nanos % step != 0 {
+            precision = Precision::Cut;
+        }
+        let count = i128::from(seconds) * i128::from(unit.per_second()) + i128::from(nanos / step);
+        let count = i64::try_from(count).map_err(|_| {
+            unfit("has timestamps with nanoseconds and others outside the years 1678 to 2261; only profile = \"hive\" holds both")
+        });
+        out.words.push(count? as u64);
+    }
+    Ok(precision)
+}
