@@ -8,6 +8,7 @@ use super::calendar::{DAY_SECONDS, date_of, days_of, rebase_seconds};
 
 const START_OF_1900: i64 = -2_208_988_800;
 const START_OF_1800: i64 = -5_364_662_400;
+const START_OF_2030: i64 = 1_893_456_000;
 /// The database lists every change of offset up to this year.
 const LAST_LISTED_YEAR: u32 = 2099;
 const START_OF_2100: i64 = 4_102_444_800;
@@ -78,7 +79,8 @@ impl Zone {
         if instant >= START_OF_1900 {
             return self.offset(instant);
         }
-        let (january, july) = (START_OF_2100 - 350 * DAY_SECONDS, START_OF_2100 - 170 * DAY_SECONDS);
+        // Standard time is the earliest of a year. Morocco keeps it only in Ramadan, as in this January.
+        let (january, july) = (START_OF_2030 + 15 * DAY_SECONDS, START_OF_2030 + 195 * DAY_SECONDS);
         self.offset(january).min(self.offset(july))
     }
 

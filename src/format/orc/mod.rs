@@ -106,6 +106,8 @@ impl OrcSource {
         schema::retype(&mut schema, |_, leaf| match leaf.logical {
             Logical::Timestamp { .. } if profile == Profile::Hive => LeafType::INT96,
             Logical::Timestamp { utc, .. } => LeafType::timestamp(Unit::Micros, utc),
+            // Parquet's own intervals have no sign and no microseconds, and few engines read them.
+            Logical::Interval => LeafType::TEXT,
             _ => leaf,
         });
         Ok(schema)

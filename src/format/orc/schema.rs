@@ -46,8 +46,8 @@ impl Primitive {
             Self::Integer(bits) => (Physical::Int32, Logical::Narrow(bits)),
             Self::Float => (Physical::Float, Logical::Plain),
             Self::Double => (Physical::Double, Logical::Plain),
-            // Parquet's own intervals have no sign and no microseconds, and few engines read them.
-            Self::Text | Self::MonthsInterval | Self::MicrosInterval => (Physical::Bytes, Logical::Text),
+            Self::Text => (Physical::Bytes, Logical::Text),
+            Self::MonthsInterval | Self::MicrosInterval => (Physical::Bytes, Logical::Interval),
             Self::Binary => (Physical::Bytes, Logical::Plain),
             Self::Decimal { precision, scale } => return LeafType::decimal(precision, scale),
             Self::Date(_) => (Physical::Int32, Logical::Date),

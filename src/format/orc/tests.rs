@@ -67,7 +67,7 @@ fn old_and_future_times_are_those_on_the_writers_clock() {
     for name in ["spark-default-calendar", "spark-offset-zone"] {
         assert_both_twins_hold(&fixture(&format!("{name}.orc")), fixture(&format!("{name}.expected")));
     }
-    for zone in ["los_angeles", "kolkata", "dublin", "sydney", "gmt-0330", "pst"] {
+    for zone in ["los_angeles", "kolkata", "dublin", "sydney", "casablanca", "gmt-0330", "pst"] {
         assert_both_twins_hold(&fixture(&format!("zone-{zone}.orc")), fixture("zone.expected"));
     }
 }
@@ -103,6 +103,9 @@ fn types_that_spark_marks_are_read_as_such() {
         &fixture("nanos.orc"),
         "n,l,o\n2024-01-31 14:13:00.123456789,2024-01-31 14:13:00.123456789+00:00,1000-01-31 14:13:00.123456\n",
     );
+    let (_, report) = twin(&conversion(&fixture("spark-ntz-intervals.orc"), Kind::Orc, &[])).unwrap();
+    let kinds: Vec<&str> = report.columns.iter().map(|column| column.kind.as_str()).collect();
+    assert_eq!(kinds, ["timestamp", "interval", "interval"]);
     for name in ["intervals.orc", "time.orc", "nanos.orc", "zone-pst.orc", "codec-none.orc"] {
         assert_eq!(twin(&conversion(&fixture(name), Kind::Orc, &[])).unwrap().1.notes, [""; 0], "{name}");
     }
