@@ -40,6 +40,9 @@ pub(crate) enum Fault {
     Value { column: String, problem: String },
     #[error("the source changed while it was being read; open the twin again")]
     Changed,
+    /// The source was removed or replaced, so its measure was given up.
+    #[error("the source was replaced while it was being read; open the twin again")]
+    Superseded,
     #[error("a decoder crashed, most likely on a damaged file: {0}")]
     Panic(String),
     #[error("twinfs is shutting down")]
@@ -75,7 +78,7 @@ impl Fault {
 
     /// Whether another try could succeed with the same source bytes and settings.
     pub fn is_transient(&self) -> bool {
-        matches!(self.cause(), Self::Io { .. } | Self::Changed | Self::Stopped)
+        matches!(self.cause(), Self::Io { .. } | Self::Changed | Self::Superseded | Self::Stopped)
     }
 
     pub fn remedy(&self) -> Option<&Remedy> {

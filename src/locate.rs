@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use crate::error::{Error, Fault, IoContext, Result, shown};
 use crate::format::{Format, Kind};
+use crate::fs::OwnMount;
 use crate::fuse::control::MountInfo;
 use crate::fuse::mountpoint;
 use crate::options::Options;
 use crate::settings::CONFIG_NAME;
-use crate::tree::{Anchor, Entry, Tree, table_folder};
+use crate::tree::{Entry, RuleBase, Tree, table_folder};
 use crate::twin::{Engine, Purpose, Reader, Spec};
 
 pub(crate) struct Located {
@@ -46,7 +47,9 @@ impl Located {
             let mut mounted = info.options();
             mounted.assignments.extend(options.assignments.iter().cloned());
             mounted.config = config.or(mounted.config);
-            let tree = Tree::new(info.source(), Some(mount.point.clone()), &mounted, Anchor::Root)?;
+            let own_mount = OwnMount::default();
+            own_mount.set(mount.device);
+            let tree = Tree::new(info.source(), &own_mount, &mounted, RuleBase::Root)?;
             return Ok(Self {
                 tree,
                 path: below(&mount.point),
@@ -59,10 +62,10 @@ impl Located {
         let with_rules =
             folder.ancestors().find(|above| config.is_none() && above.join(CONFIG_NAME).is_file());
         let root = with_rules.unwrap_or(table_folder(folder));
-        let anchor = if config.is_some() { Anchor::Unknown } else { Anchor::Root };
+        let rule_base = if config.is_some() { RuleBase::Unknown } else { RuleBase::Root };
         let options = Options { config, cache_dir: None, allow_other: false, ..options.clone() };
         Ok(Self {
-            tree: Tree::new(root.to_owned(), None, &options, anchor)?,
+            tree: Tree::new(root.to_owned(), &OwnMount::default(), &options, rule_base)?,
             path: below(root),
             mountpoint: None,
             options,
@@ -70,7 +73,7 @@ impl Located {
     }
 
     pub fn engine(&self) -> Result<Arc<Engine>> {
-        Engine::new(&self.options)
+        Engine::for_command(&self.options)
     }
 
     /// Where other programs find a path of the tree.
@@ -81,28 +84,29 @@ impl Located {
     /// The twin that `path` names, or else a twin of the source that it names: in the format `to` if
     /// one is given and the source has such a twin.
     pub fn spec(&self, path: &Path, to: Option<Format>) -> Result<Spec> {
-        let outside = self.outside(path);
-        let entry =
-            self.tree.lookup(path).or_else(|absent| self.tree.stamp(path).map(Entry::Real).or(Err(absent)));
+        let (location, outside) = (self.tree.at(path), self.outside(path));
+        let entry = self
+            .tree
+            .lookup(&location)
+            .or_else(|absent| self.tree.stamp(&location).map(Entry::Real).or(Err(absent)));
         if let Entry::Twin(spec) = entry.or_cannot("find", &outside)? {
             return Ok(*spec);
         }
         let refuse = |problem: &str| Fault::Usage(format!("{} {problem}", shown(&outside)));
-        if !self.tree.absolute(path).metadata().or_cannot("find", &outside)?.is_file() {
+        if !location.target_stamp().or_cannot("find", &outside)?.is_file() {
             return Err(refuse("is not a regular file"));
         }
-        let kind = self.tree.kind_of(path).ok_or_else(|| {
+        let kind = self.tree.kind_of(&location).ok_or_else(|| {
             refuse("is not a source: its name should end in .csv, .tsv, .parquet or .orc. To read it as CSV, set format = \"csv\"")
         })?;
         let to = to.filter(|to| !kind.is(*to)).unwrap_or(kind.twins()[0]);
-        self.tree.spec(path, path, kind, to).or_cannot("read", &outside)
+        self.tree.spec(path, location, kind, to).or_cannot("read", &outside)
     }
 
     /// Writes the twin of `spec`, and returns its notes.
     pub fn write(&self, spec: Spec, out: &mut dyn Write) -> Result<Vec<String>> {
-        let engine = self.engine()?;
-        let twin = engine.open_and_wait(spec, Purpose::Read)?;
-        Reader::new(engine, twin.clone()).copy_to(out)?;
+        let twin = self.engine()?.open_and_wait(spec, Purpose::Read)?;
+        Reader::new(twin.clone()).copy_to(out)?;
         Ok(twin.layout.report.notes.clone())
     }
 

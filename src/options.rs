@@ -13,6 +13,7 @@ pub struct Options {
     pub(crate) cache_size: u64,
     pub(crate) cache_dir: Option<PathBuf>,
     pub(crate) disk_cache: u64,
+    pub(crate) decoded_size: Option<u64>,
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) only: Option<Format>,
     pub(crate) exact_listings: bool,
@@ -27,6 +28,7 @@ impl Default for Options {
             cache_size: 512 << 20,
             cache_dir: None,
             disk_cache: 10 << 30,
+            decoded_size: None,
             threads: None,
             only: None,
             exact_listings: false,
@@ -56,6 +58,11 @@ impl Options {
     /// The cap on the disk cache, in bytes. With 0 it stores layouts only.
     pub fn disk_cache(self, disk_cache: u64) -> Self {
         Self { disk_cache, ..self }
+    }
+
+    /// The cap on the decoded copies of compressed sources, in bytes. A mount's is 64 GiB unless it is set.
+    pub fn decoded_size(self, decoded_size: u64) -> Self {
+        Self { decoded_size: Some(decoded_size), ..self }
     }
 
     /// The number of workers. With 0 there is one for each processor.

@@ -1,16 +1,14 @@
 //! The disk cache: it keeps to its cap, and writes segments behind the backs of readers.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 
-use super::shelves::{Shelf, Shelves, check_room, footprint};
+use super::dir::{CacheDir, EntryKind, footprint};
 use crate::digest::Digest;
 use crate::error::{Result, shown};
 use crate::pool::spawn_thread;
@@ -21,7 +19,7 @@ pub(crate) struct Disk {
 }
 
 struct Shared {
-    shelves: Shelves,
+    dir: CacheDir,
     /// The most bytes that may wait to be written.
     backlog_limit: u64,
     backlog: Mutex<Backlog>,
@@ -35,15 +33,23 @@ struct Shared {
 
 #[derive(Default)]
 struct Backlog {
-    segments: VecDeque<(Digest, Bytes)>,
+    entries: VecDeque<(EntryKind, Digest, Bytes)>,
     bytes: u64,
     is_closed: bool,
 }
 
+impl Backlog {
+    fn remove(&mut self, key: Digest) {
+        let removed = self.entries.iter().filter(|entry| entry.1 == key);
+        self.bytes -= removed.map(|(.., bytes)| bytes.len() as u64).sum::<u64>();
+        self.entries.retain(|entry| entry.1 != key);
+    }
+}
+
 impl Disk {
-    pub fn new(dir: PathBuf, cap: u64, backlog_limit: u64) -> Result<Self> {
+    pub fn new(dir: CacheDir, backlog_limit: u64) -> Result<Self> {
         let shared = Arc::new(Shared {
-            shelves: Shelves { dir, cap },
+            dir,
             backlog_limit,
             backlog: Mutex::default(),
             wake: Condvar::new(),
@@ -59,11 +65,11 @@ impl Disk {
     }
 
     pub fn dir(&self) -> &Path {
-        &self.shared.shelves.dir
+        &self.shared.dir.path
     }
 
     pub fn cap(&self) -> u64 {
-        self.shared.shelves.cap
+        self.shared.dir.cap
     }
 
     pub fn used(&self) -> u64 {
@@ -75,45 +81,48 @@ impl Disk {
         self.shared.recount(&mut self.shared.added.lock(), 0);
     }
 
-    pub fn get(&self, shelf: Shelf, key: Digest) -> Option<Bytes> {
-        if shelf == Shelf::Segments {
-            let backlog = self.shared.backlog.lock();
-            if let Some((_, bytes)) = backlog.segments.iter().find(|(waiting, _)| *waiting == key) {
-                return Some(bytes.clone());
-            }
-        }
-        self.shared.shelves.read(shelf, key)
+    pub fn get(&self, kind: EntryKind, key: Digest) -> Option<Bytes> {
+        let waiting = self.shared.backlog.lock().entries.iter().rfind(|entry| entry.1 == key).cloned();
+        waiting.map(|(.., bytes)| bytes).or_else(|| self.shared.dir.read(kind, key))
     }
 
-    /// A layout is on disk when this returns. A segment may follow later.
-    pub fn put(&self, shelf: Shelf, key: Digest, bytes: Bytes) {
+    pub fn has(&self, kind: EntryKind, key: Digest) -> bool {
+        let is_waiting = self.shared.backlog.lock().entries.iter().any(|entry| entry.1 == key);
+        is_waiting || self.shared.dir.path_of(kind, key).exists()
+    }
+
+    /// The entry is on disk when this returns.
+    pub fn put(&self, kind: EntryKind, key: Digest, bytes: &[u8]) {
+        self.shared.store(kind, key, bytes);
+    }
+
+    /// The entry is written when there is a processor to spare, unless too much is waiting already.
+    pub fn put_later(&self, kind: EntryKind, key: Digest, bytes: Bytes) {
         const MOST_WAITING: usize = 1024;
-        if shelf == Shelf::Segments {
-            if bytes.len() as u64 > self.cap() / 2 {
-                return;
-            }
-            let mut backlog = self.shared.backlog.lock();
-            let has_room = backlog.bytes + bytes.len() as u64 <= self.shared.backlog_limit
-                && backlog.segments.len() < MOST_WAITING;
-            if has_room && !backlog.is_closed {
-                backlog.bytes += bytes.len() as u64;
-                backlog.segments.push_back((key, bytes));
-                self.shared.wake.notify_one();
-                return;
-            }
+        /// What waits is most often in the memory cache too. This bounds the rest.
+        const MOST_UNSHARED: usize = 16 << 20;
+        if kind == EntryKind::Segment && bytes.len() as u64 > self.cap() / 2 {
+            return;
         }
-        self.shared.store(shelf, key, &bytes);
+        let mut backlog = self.shared.backlog.lock();
+        let unshared = backlog.entries.iter().map(|(.., bytes)| bytes).filter(|bytes| bytes.is_unique());
+        let has_room = backlog.bytes + bytes.len() as u64 <= self.shared.backlog_limit
+            && backlog.entries.len() < MOST_WAITING
+            && unshared.map(Bytes::len).sum::<usize>() < MOST_UNSHARED;
+        if has_room && !backlog.is_closed {
+            backlog.bytes += bytes.len() as u64;
+            backlog.entries.push_back((kind, key, bytes));
+            self.shared.wake.notify_one();
+        } else {
+            backlog.remove(key);
+            drop(backlog);
+            self.put(kind, key, &bytes);
+        }
     }
 
-    pub fn remove(&self, shelf: Shelf, key: Digest) {
-        self.shared.shelves.remove(shelf, key);
-    }
-
-    /// A file with no name, for a decoded copy.
-    pub fn scratch_file(&self) -> io::Result<File> {
-        let folder = self.shared.shelves.prepare(Shelf::Segments)?;
-        check_room(&folder, 0)?;
-        tempfile::tempfile_in(folder)
+    pub fn remove(&self, kind: EntryKind, key: Digest) {
+        self.shared.backlog.lock().remove(key);
+        self.shared.dir.remove(kind, key);
     }
 
     /// Returns once all that was put is on disk.
@@ -142,28 +151,28 @@ impl Shared {
             if backlog.is_closed {
                 return;
             }
-            if backlog.segments.is_empty() {
+            if backlog.entries.is_empty() {
                 self.wake.wait(&mut backlog);
             }
         }
     }
 
     fn write_next(&self) -> bool {
-        let Some((key, bytes)) = self.backlog.lock().segments.pop_front() else {
+        let Some((kind, key, bytes)) = self.backlog.lock().entries.pop_front() else {
             return false;
         };
-        self.store(Shelf::Segments, key, &bytes);
+        self.store(kind, key, &bytes);
         self.backlog.lock().bytes -= bytes.len() as u64;
         true
     }
 
     fn recount(&self, added: &mut Option<u64>, incoming: u64) {
-        self.used.store(self.shelves.trim(incoming), Relaxed);
+        self.used.store(self.dir.trim(incoming), Relaxed);
         *added = Some(0);
     }
 
-    fn store(&self, shelf: Shelf, key: Digest, payload: &[u8]) {
-        let (size, limit) = (footprint(payload.len() as u64), self.shelves.limit());
+    fn store(&self, kind: EntryKind, key: Digest, payload: &[u8]) {
+        let (size, limit) = (footprint(payload.len() as u64), self.dir.limit());
         if size > limit {
             return;
         }
@@ -174,12 +183,12 @@ impl Shared {
             }
             *added = added.map(|added| added + size);
         }
-        match self.shelves.write(shelf, key, payload) {
+        match self.dir.write(kind, key, payload) {
             Ok(()) => _ = self.used.fetch_add(size, Relaxed),
             Err(cause) if !self.has_warned.swap(true, Relaxed) => {
                 tracing::warn!(
                     "cannot write to the cache folder {}, which costs time only: {cause}",
-                    shown(&self.shelves.dir)
+                    shown(&self.dir.path)
                 );
             }
             Err(_) => {}

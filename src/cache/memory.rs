@@ -3,27 +3,22 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::digest::Digest;
+use crate::lru::WeightedLru;
 
 /// The key, the links of the list and the allocations behind an entry.
 const OVERHEAD: u64 = 160;
 
 pub(crate) struct Memory {
     limit: u64,
-    state: Mutex<State>,
-}
-
-struct State {
-    entries: LruCache<Digest, (Arc<dyn Any + Send + Sync>, u64)>,
-    used: u64,
+    entries: Mutex<WeightedLru<Digest, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Memory {
     pub fn new(limit: u64) -> Self {
-        Self { limit, state: Mutex::new(State { entries: LruCache::unbounded(), used: 0 }) }
+        Self { limit, entries: Mutex::new(WeightedLru::new(limit, 0)) }
     }
 
     pub fn limit(&self) -> u64 {
@@ -31,11 +26,11 @@ impl Memory {
     }
 
     pub fn used(&self) -> u64 {
-        self.state.lock().used
+        self.entries.lock().weight()
     }
 
     pub fn get<T: Any + Send + Sync>(&self, key: Digest) -> Option<Arc<T>> {
-        self.state.lock().entries.get(&key)?.0.clone().downcast().ok()
+        self.entries.lock().get(&key)?.clone().downcast().ok()
     }
 
     /// `held_elsewhere` is memory that counts against the limit but cannot be evicted.
@@ -44,26 +39,14 @@ impl Memory {
         if weight > room {
             return;
         }
-        // Freeing can be slow, so it waits until the lock is released.
-        let mut evicted = Vec::new();
-        let mut state = self.state.lock();
-        state.used += weight;
-        let mut oldest = state.entries.put(key, (value, weight));
-        loop {
-            if let Some((value, weight)) = oldest {
-                state.used -= weight;
-                evicted.push(value);
-            }
-            if state.used <= room {
-                return;
-            }
-            oldest = state.entries.pop_lru().map(|(_, entry)| entry);
-        }
+        let mut entries = self.entries.lock();
+        entries.set_limit(room);
+        let _evicted = entries.put(key, value, weight);
+        drop(entries);
     }
 
     pub fn remove(&self, key: Digest) {
-        let mut state = self.state.lock();
-        state.used -= state.entries.pop(&key).map_or(0, |(_, weight)| weight);
+        let _removed = self.entries.lock().remove(&key);
     }
 }
 

@@ -1,9 +1,12 @@
-//! The two caches. Neither knows what it holds, and losing any entry costs only time.
+//! The caches in memory and on disk, and scratch files. None knows what it holds, and losing any entry of
+//! a cache costs only time.
 
+mod dir;
 mod disk;
 mod memory;
-mod shelves;
+mod scratch;
 
+pub(crate) use dir::{CacheDir, EntryKind};
 pub(crate) use disk::Disk;
 pub(crate) use memory::Memory;
-pub(crate) use shelves::Shelf;
+pub(crate) use scratch::{AppendError, Scratch, ScratchFile};

@@ -44,7 +44,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
             )));
         }
     };
-    let source = spec.source.path.clone();
+    let source = spec.source.path();
     let written = if is_stream { to_stream(&located, spec, out) } else { to_file(&located, spec, out) };
     match written {
         Ok(notes) => notes.iter().for_each(|note| complain(&format_args!("note: {note}"))),

@@ -10,7 +10,7 @@ use super::{SettingsArgs, print, print_json};
 use crate::error::{Fault, Result, counted, printable, shown};
 use crate::format::layout::Report;
 use crate::locate::Located;
-use crate::settings::{glob_for, toml_string};
+use crate::settings::{CONFIG_NAME, glob_for, toml_string};
 use crate::twin::{Purpose, Spec};
 
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
         found => found?,
     };
-    let (source, config) = (&spec.source.path, located.tree.config_file().map(shown));
+    let (source, config) = (&spec.source.path(), located.tree.config_file().as_deref().map(shown));
     let twin = located.engine()?.open_and_wait(spec.clone(), Purpose::Size);
     let mut head = json!({ "source": shown(source), "format": spec.to, "config": config });
     match (twin, args.json) {
@@ -99,7 +99,7 @@ fn for_people(spec: &Spec, config: Option<String>, size: u64, report: &Report) -
     let (rows, groups) = (counted(report.rows, "row"), counted(report.row_groups, "row group"));
     let mut lines = vec![format!(
         "{} as {}: {}, {rows} in {groups}",
-        shown(&spec.source.path),
+        shown(&spec.source.path()),
         spec.to.extension(),
         HumanBytes(size)
     )];
@@ -128,10 +128,7 @@ fn fault_for_people(located: &Located, source: &Path, fault: &Fault) -> String {
     let Fault::Text(text) = fault.cause() else {
         return format!("error: {fault}\n");
     };
-    let file = located
-        .tree
-        .config_file()
-        .map_or_else(|| shown(&located.tree.root().join(crate::settings::CONFIG_NAME)), shown);
+    let file = shown(&located.tree.config_file().unwrap_or_else(|| located.tree.root().join(CONFIG_NAME)));
     let remedy = text.remedy.as_ref().zip(mending_rule(located, source, fault));
     let remedy =
         remedy.map(|(remedy, rule)| format!("\nTo {}, put this in {file}:\n\n{rule}\n", remedy.effect));

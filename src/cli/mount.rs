@@ -8,10 +8,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{SettingsArgs, background, log};
+use super::{SettingsArgs, background, complain, log};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
-use crate::fuse::mountpoint::resolve;
+use crate::fuse::mountpoint::{resolve, through_link};
 use crate::fuse::{Owner, mount_as};
 use crate::options::Options;
 
@@ -33,6 +33,9 @@ pub(super) struct Args {
     /// Cap on the disk cache; 0 stores layouts only
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
     disk_cache: u64,
+    /// Cap on the decoded copies of compressed sources [default: 64GiB]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    decoded_size: Option<u64>,
     /// Number of workers [default: one for each processor]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -81,6 +84,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         cache_size: args.cache_size,
         cache_dir: args.cache_dir,
         disk_cache: args.disk_cache,
+        decoded_size: args.decoded_size,
         threads: args.threads.and_then(|threads| NonZeroUsize::new(threads.into())),
         only: args.only,
         exact_listings: args.exact_listings,
@@ -93,6 +97,13 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let owner = Owner::Daemon { noexec: args.noexec, on_end: Box::new(move || watch.close()) };
     let mount = mount_as(&args.source, &args.mountpoint, &options, owner)?;
     tracing::info!("mounted {} at {}", shown(&args.source), shown(&args.mountpoint));
+    if through_link(&args.source).is_some() {
+        complain(&format_args!(
+            "note: {} leads through a link to {}, and the mount stays with that folder if the link is moved",
+            shown(&args.source),
+            shown(&resolve(&args.source)?)
+        ));
+    }
     if !args.foreground {
         background::detach()?;
     }

@@ -32,6 +32,12 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         status.pid,
         counted(engine.threads as u64, "worker")
     )];
+    if let Some(link) = &status.source_link {
+        lines.push(format!(
+            "note:         {} now leads to {}; mount again to follow it",
+            link.path, link.now_leads_to
+        ));
+    }
     for (name, cache, place) in [
         ("memory", Some(&engine.memory_cache), None),
         ("disk", engine.disk_cache.as_ref(), engine.cache_dir.as_ref()),

@@ -73,21 +73,21 @@ fn twins_below(path: &Path) -> Result<Vec<Job>> {
     };
     let (tree, folder) = (&located.tree, located.path.parent().unwrap_or(&located.path));
     let mut names = Vec::new();
-    match tree.lookup(&located.path).or_cannot("find", path)? {
+    match tree.lookup(&tree.at(&located.path)).or_cannot("find", path)? {
         Entry::Twin(_) => names.push(located.path.clone()),
         Entry::Real(stamp) if stamp.kind.is_dir() => tree.walk(&located.path, |folder, listing| {
             names.extend(listing.twins().map(|name| folder.join(name)));
             true
         }),
         Entry::Real(_) => {
-            let listing = tree.list(folder).or_cannot("list the folder of", path)?;
+            let listing = tree.list(&tree.at(folder)).or_cannot("list the folder of", path)?;
             let is_its_twin = |name: &&std::ffi::OsStr| {
                 listing.twin(name).map(|(source, ..)| source) == located.path.file_name()
             };
             names.extend(listing.twins().filter(is_its_twin).map(|name| folder.join(name)));
         }
     }
-    let jobs = names.into_iter().filter_map(|name| match tree.lookup(&name) {
+    let jobs = names.into_iter().filter_map(|name| match tree.lookup(&tree.at(&name)) {
         Ok(Entry::Twin(spec)) => {
             Some(Job { mountpoint: mountpoint.clone(), source_bytes: spec.source.stamp.size, name })
         }

@@ -1,19 +1,19 @@
 //! The bytes of a source. They are read with `pread` and never mapped, so a source that shrinks
 //! gives an error rather than a signal.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::{Fault, Result};
+use crate::fs::read_up_to;
 
 /// A file, as long as it was when it was opened.
 #[derive(Clone)]
 pub(crate) struct Input {
-    file: Arc<File>,
+    file: Arc<dyn AsFd + Send + Sync>,
     len: u64,
     bytes_read: Arc<AtomicU64>,
     /// The encoding that the text was decoded from.
@@ -22,15 +22,15 @@ pub(crate) struct Input {
 
 impl Input {
     /// Every read adds to `bytes_read`.
-    pub fn new(file: Arc<File>, len: u64, bytes_read: Arc<AtomicU64>) -> Self {
+    pub fn new(file: Arc<dyn AsFd + Send + Sync>, len: u64, bytes_read: Arc<AtomicU64>) -> Self {
         Self { file, len, bytes_read, encoding: "UTF-8" }
     }
 
     #[cfg(any(test, fuzzing))]
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let memory = rustix::fs::memfd_create("source", rustix::fs::MemfdFlags::CLOEXEC);
-        let file = File::from(memory.expect("a file in memory"));
-        file.write_all_at(bytes, 0).expect("room in memory");
+        let mut file = std::fs::File::from(memory.expect("a file in memory"));
+        io::Write::write_all(&mut file, bytes).expect("room in memory");
         Self::new(Arc::new(file), bytes.len() as u64, Arc::default())
     }
 
@@ -45,7 +45,15 @@ impl Input {
 
     pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.bytes_read.fetch_add(buffer.len() as u64, Relaxed);
-        self.file.read_exact_at(buffer, offset).map_err(read_fault)
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let read = || rustix::io::pread(&self.file, &mut buffer[filled..], offset + filled as u64);
+            match rustix::io::retry_on_intr(read).map_err(read_fault)? {
+                0 => return Err(Fault::Changed),
+                count => filled += count,
+            }
+        }
+        Ok(())
     }
 
     /// The part of `range` that lies inside the file.
@@ -61,27 +69,8 @@ impl Input {
     }
 }
 
-/// Reads as much of `len` bytes as there are. Unlike `read_exact_at`, it need not zero them first.
-pub(crate) fn read_up_to(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(len);
-    while bytes.len() < len {
-        let at = offset + bytes.len() as u64;
-        if rustix::io::retry_on_intr(|| {
-            rustix::io::pread(file, rustix::buffer::spare_capacity(&mut bytes), at)
-        })? == 0
-        {
-            break;
-        }
-    }
-    bytes.truncate(len);
-    Ok(bytes)
-}
-
-fn read_fault(cause: io::Error) -> Fault {
-    match cause.kind() {
-        io::ErrorKind::UnexpectedEof => Fault::Changed,
-        _ => Fault::io("read the source", cause),
-    }
+fn read_fault(cause: impl Into<io::Error>) -> Fault {
+    Fault::io("read the source", cause)
 }
 
 /// An [`Input`] for libraries that want `Read`. A failure travels inside the `io::Error`.

@@ -11,6 +11,7 @@ use super::parquet::write::{RowGroup, Table, footer};
 use super::{Observer, csv, parquet};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::pool::{HEAVY, LIGHT};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Layout {
@@ -34,9 +35,9 @@ pub(crate) struct Segment {
     /// Equal keys mean equal bytes.
     pub key: Digest,
     /// A Parquet row group: small, costly to make, and keyed by the digest of its own bytes.
-    pub is_dear: bool,
+    pub cache_on_disk: bool,
     /// Rendering it right after the segment before it saves work.
-    pub follows_on: bool,
+    pub continues_decoder: bool,
     pub(super) origin: Origin,
 }
 
@@ -112,8 +113,8 @@ impl Segment {
             offset: 0,
             len: bytes.len() as u64,
             key: Digest::of_bytes(&bytes),
-            is_dear: false,
-            follows_on: false,
+            cache_on_disk: false,
+            continues_decoder: false,
             origin: Origin::Literal(bytes),
         }
     }
@@ -122,7 +123,14 @@ impl Segment {
     pub(super) fn row_group(bytes: &[u8], origin: Origin, observer: &dyn Observer) -> Self {
         let key = Digest::of_bytes(bytes);
         observer.keep(key, Bytes::copy_from_slice(bytes));
-        Self { offset: 0, len: bytes.len() as u64, key, is_dear: true, follows_on: false, origin }
+        Self {
+            offset: 0,
+            len: bytes.len() as u64,
+            key,
+            cache_on_disk: true,
+            continues_decoder: false,
+            origin,
+        }
     }
 
     /// Its bytes, if the layout holds them itself, as it does a header or a footer.
@@ -131,6 +139,16 @@ impl Segment {
             Origin::Literal(bytes) => Some(bytes),
             _ => None,
         }
+    }
+
+    /// The memory that rendering it is expected to take.
+    pub fn render_weight(&self) -> u64 {
+        let weight = match &self.origin {
+            Origin::Literal(_) => 0,
+            Origin::Text(extent) => 2 * (extent.range.end - extent.range.start),
+            Origin::Rows(_) => 4 * self.len,
+        };
+        weight.clamp(LIGHT, HEAVY)
     }
 
     pub fn end(&self) -> u64 {

@@ -25,14 +25,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use self::csv::read::Folder;
+use self::csv::read::SharedSchema;
 use self::input::Input;
 use self::layout::{Extent, Layout, Origin, Recipe, Segment};
-pub(crate) use self::table::Parking;
+pub(crate) use self::table::DecoderCache;
 use self::unpack::Packing;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
-use crate::pool::Lane;
+use crate::pool::JobQueue;
 use crate::settings::Settings;
 
 /// Part of every cache key. Raise it with any change that can alter a twin's bytes or the way in
@@ -123,7 +123,7 @@ pub(crate) struct Conversion {
     pub from: Kind,
     pub to: Format,
     pub settings: Arc<Settings>,
-    pub parking: Arc<Parking>,
+    pub decoders: Arc<DecoderCache>,
 }
 
 /// Watches a measure, and takes the segments that it makes on the way.
@@ -148,21 +148,21 @@ impl Observer for Unobserved {
 /// What a measure needs besides the conversion.
 #[derive(Clone)]
 pub(crate) struct Measure {
-    pub lane: Lane,
+    pub queue: JobQueue,
     pub observer: Arc<dyn Observer>,
     /// Tells this twin's segments from those of any other.
     pub salt: Digest,
-    /// The siblings that a CSV source is typed with.
-    pub folder: Option<Arc<Folder>>,
+    /// What a CSV source has to share with its siblings.
+    pub shared_schema: Option<Arc<SharedSchema>>,
     /// The source is being appended to, so its last record may be unfinished.
     pub is_growing: bool,
 }
 
 /// Returns the layout and, for a CSV source, every stretch of it that was read.
-pub(crate) fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
+pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
     match conversion.from {
-        Kind::Csv(_) => csv::read::measure(conversion, measure),
-        Kind::Parquet | Kind::Orc => Ok((table::measure(conversion, measure)?, Vec::new())),
+        Kind::Csv(_) => csv::read::measure(conversion, measure).await,
+        Kind::Parquet | Kind::Orc => Ok((table::measure(conversion, measure).await?, Vec::new())),
     }
 }
 
@@ -199,6 +199,14 @@ impl Renderer {
         }))
     }
 
+    /// The memory that it holds, most of which is its source's footer.
+    pub fn weight(&self) -> u64 {
+        match &self.0 {
+            Renders::Text(_) => 0,
+            Renders::Table(renderer) => renderer.weight(),
+        }
+    }
+
     /// Fails with [`Fault::Changed`] rather than give other bytes than were measured.
     pub fn render(&self, segment: &Segment) -> Result<Bytes> {
         let bytes = match (&self.0, &segment.origin) {
@@ -208,7 +216,7 @@ impl Renderer {
             _ => return Err(Fault::Changed),
         };
         let is_same = bytes.len() as u64 == segment.len
-            && (!segment.is_dear || Digest::of_bytes(&bytes) == segment.key);
+            && (!segment.cache_on_disk || Digest::of_bytes(&bytes) == segment.key);
         if is_same { Ok(bytes) } else { Err(Fault::Changed) }
     }
 }

@@ -3,29 +3,42 @@
 use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
+use futures_lite::future::block_on;
 
 use super::input::Input;
-use super::layout::Report;
+use super::layout::{Layout, Report};
 use super::unpack::Packing;
-use super::{Conversion, Format, Kind, Measure, Parking, Renderer, Unobserved, csv};
+use super::{Conversion, DecoderCache, Format, Kind, Measure, Renderer, Unobserved, csv};
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
-use crate::pool::{Pool, Rank, guarded};
+use crate::pool::{LIGHT, Pool, Priority};
 use crate::settings::Settings;
 
 pub(crate) const CSV: Kind = Kind::Csv(Packing::Plain);
 
 pub(crate) fn conversion(source: &[u8], from: Kind, settings: &[&str]) -> Conversion {
     let (input, settings) = (Input::from_bytes(source), Arc::new(Settings::with(settings)));
-    Conversion { input, from, to: from.twins()[0], settings, parking: Parking::new(0, 1) }
+    Conversion { input, from, to: from.twins()[0], settings, decoders: DecoderCache::new(0, 1) }
+}
+
+pub(crate) fn layout(conversion: &Conversion) -> Result<Layout> {
+    static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::new(3).expect("threads"));
+    let (queue, observer) = (POOL.queue(Priority::Awaited), Arc::new(Unobserved));
+    let measure = Measure {
+        queue: queue.clone(),
+        observer,
+        salt: Digest::of(&0),
+        shared_schema: None,
+        is_growing: false,
+    };
+    let measured = conversion.clone();
+    let (layout, _) = block_on(queue.spawn(LIGHT, async move { super::measure(&measured, &measure).await }))?;
+    Ok(layout)
 }
 
 /// Measures, and then renders every segment afresh, last first.
 pub(crate) fn twin(conversion: &Conversion) -> Result<(Vec<u8>, Report)> {
-    static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::new(3).expect("threads"));
-    let (lane, observer) = (POOL.lane(Rank::Awaited), Arc::new(Unobserved));
-    let measure = Measure { lane, observer, salt: Digest::of(&0), folder: None, is_growing: false };
-    let (layout, _) = guarded(|| super::measure(conversion, &measure))?;
+    let layout = layout(conversion)?;
     let renderer = Renderer::new(conversion, &layout)?;
     let segments = layout
         .segments

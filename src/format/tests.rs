@@ -6,7 +6,7 @@ use arrow_array::*;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::testing::{CSV, check_any_text, conversion, twin, values};
+use super::testing::{CSV, check_any_text, conversion, layout, twin, values};
 use super::*;
 
 fn seeded(cases: u32) -> Config {
@@ -138,10 +138,7 @@ fn a_render_refuses_source_bytes_that_have_changed() {
     for (from, before, after) in
         [(CSV, b"n,m\n1,5\n".to_vec(), b"n,m\n1,6\n".to_vec()), (Kind::Parquet, numbers(3), numbers(4))]
     {
-        let pool = crate::pool::Pool::new(1).unwrap();
-        let (lane, observer) = (pool.lane(crate::pool::Rank::Awaited), Arc::new(Unobserved));
-        let job = Measure { lane, observer, salt: Digest::of(&0), folder: None, is_growing: false };
-        let (layout, _) = measure(&conversion(&before, from, &[]), &job).unwrap();
+        let layout = layout(&conversion(&before, from, &[])).unwrap();
         let render = |source: &[u8]| {
             Renderer::new(&conversion(source, from, &[]), &layout).unwrap().render(&layout.segments[1])
         };

@@ -1,13 +1,13 @@
 //! Turns a compressed source, or one that is not UTF-8, into plain text that can be read at any
 //! offset.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{BufReader, Read};
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 
 use super::input::{Input, library_fault, misnamed};
-use crate::error::{Fault, Result};
+use crate::error::Result;
 use crate::settings::Settings;
 
 const BUFFER: usize = 256 << 10;
@@ -27,6 +27,23 @@ impl Packing {
         found.next().unwrap_or((Self::Plain, name))
     }
 
+    /// The most bytes that one packed byte can stand for.
+    pub fn most_expansion(self) -> u64 {
+        match self {
+            Self::Plain => 1,
+            Self::Gzip => 1032,
+            Self::Zstd => 32_768,
+        }
+    }
+
+    /// The memory that unpacking usually takes.
+    pub fn weight(self) -> u64 {
+        match self {
+            Self::Plain | Self::Gzip => 1 << 20,
+            Self::Zstd => 9 << 20,
+        }
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Plain => "CSV",
@@ -35,7 +52,7 @@ impl Packing {
         }
     }
 
-    fn reader(self, input: &Input) -> Result<Box<dyn Read>> {
+    fn reader(self, input: &Input) -> Result<Box<dyn Read + Send>> {
         let stream = BufReader::with_capacity(BUFFER, input.stream(0));
         Ok(match (self, &input.read(0..32)?[..]) {
             (Self::Plain, _) => Box::new(stream),
@@ -59,52 +76,63 @@ pub(crate) fn is_needed(input: &Input, packing: Packing, settings: &Settings) ->
     Ok(packing != Packing::Plain || encoding_of(&input.read(0..3)?, settings) != UTF_8)
 }
 
-/// Writes the text of `input` to `out`, and returns the name of the encoding that it was in. It
-/// stops early once `out` has had `enough` bytes.
+/// The text of a source as UTF-8, a block at a time.
 ///
 /// Invalid bytes become 0xFF, which is not UTF-8 either, so the reader reports them with their line.
-pub(crate) fn unpack(
-    input: &Input,
+pub(crate) struct Unpacker {
     packing: Packing,
-    settings: &Settings,
-    enough: u64,
-    out: &mut dyn Write,
-) -> Result<&'static str> {
-    let mut reader = packing.reader(input)?;
-    let mut next_block = |block: &mut Vec<u8>| {
-        block.clear();
-        let read = reader.by_ref().take(BUFFER as u64).read_to_end(block);
-        read.map_err(|error| library_fault(packing.name(), &error))
-    };
-    let no_room = |cause: io::Error| {
-        Fault::io("store the decoded copy of the source; point --cache-dir at a disk with room for it", cause)
-    };
-    let (mut block, mut text) = (Vec::new(), vec![0; BUFFER]);
-    next_block(&mut block)?;
-    if block.starts_with(b"\xff\xfe\0\0") {
-        return Err(misnamed("CSV", &block));
+    reader: Box<dyn Read + Send>,
+    decoder: Decoder,
+    /// Unpacked, and not yet decoded. It is empty at the end.
+    block: Vec<u8>,
+    text: Vec<u8>,
+    has_ended: bool,
+}
+
+impl Unpacker {
+    pub fn new(input: &Input, packing: Packing, settings: &Settings) -> Result<Self> {
+        let (mut reader, mut block) = (packing.reader(input)?, Vec::new());
+        read_block(&mut reader, packing, &mut block)?;
+        if block.starts_with(b"\xff\xfe\0\0") {
+            return Err(misnamed("CSV", &block));
+        }
+        let decoder = encoding_of(&block, settings).new_decoder_with_bom_removal();
+        Ok(Self { packing, reader, decoder, block, text: Vec::new(), has_ended: false })
     }
-    let encoding = encoding_of(&block, settings);
-    let mut decoder = encoding.new_decoder_with_bom_removal();
-    let mut written = 0;
-    while written < enough {
-        let mut rest = &block[..];
+
+    /// The name of the encoding that the text was in.
+    pub fn encoding(&self) -> &'static str {
+        self.decoder.encoding().name()
+    }
+
+    pub fn next_block(&mut self) -> Result<Option<&[u8]>> {
+        if self.has_ended {
+            return Ok(None);
+        }
+        self.has_ended = self.block.is_empty();
+        let (mut rest, mut len) = (&self.block[..], 0);
         loop {
-            let (result, read, len) =
-                decoder.decode_to_utf8_without_replacement(rest, &mut text, block.is_empty());
-            rest = &rest[read..];
-            out.write_all(&text[..len]).map_err(no_room)?;
-            written += len as u64;
+            self.text.resize(self.text.len().max(len + BUFFER + 1), 0);
+            let room = &mut self.text[len..len + BUFFER];
+            let (result, read, written) =
+                self.decoder.decode_to_utf8_without_replacement(rest, room, self.has_ended);
+            (rest, len) = (&rest[read..], len + written);
             match result {
                 DecoderResult::InputEmpty => break,
                 DecoderResult::OutputFull => {}
-                DecoderResult::Malformed(..) => out.write_all(b"\xff").map_err(no_room)?,
+                DecoderResult::Malformed(..) => {
+                    self.text[len] = 0xff;
+                    len += 1;
+                }
             }
         }
-        if block.is_empty() {
-            break;
-        }
-        next_block(&mut block)?;
+        read_block(&mut self.reader, self.packing, &mut self.block)?;
+        Ok(Some(&self.text[..len]))
     }
-    Ok(encoding.name())
+}
+
+fn read_block(reader: &mut impl Read, packing: Packing, block: &mut Vec<u8>) -> Result<()> {
+    block.clear();
+    let read = reader.take(BUFFER as u64).read_to_end(block);
+    read.map(drop).map_err(|error| library_fault(packing.name(), &error))
 }

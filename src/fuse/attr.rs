@@ -5,8 +5,9 @@ use std::time::SystemTime;
 
 use fuser::{FileAttr, FileType, INodeNo};
 
-use super::nodes::inode_number;
-use crate::twin::{Spec, Stamp, Version};
+use super::inodes::inode_number;
+use crate::fs::Stamp;
+use crate::twin::{Spec, Version};
 
 /// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a
 /// size, unless a program forbids that. It is huge so that, should it ever count, nothing stops short.
@@ -57,8 +58,9 @@ pub(super) fn unmeasured(spec: &Spec, size: u64) -> FileAttr {
     twin(&spec.name, &spec.source.stamp, size, spec.mtime())
 }
 
-/// Never empty, since Spark passes over an empty file without a word.
-pub(super) fn failed(spec: &Spec) -> FileAttr {
+/// For a lister, and for a twin that failed. It is never empty, since Spark passes over an empty file
+/// without a word.
+pub(super) fn estimated(spec: &Spec) -> FileAttr {
     unmeasured(spec, spec.estimate())
 }
 

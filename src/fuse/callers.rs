@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 /// Programs that stat files only to show them, and never trust the size.
-const BROWSERS: [&str; 8] = ["ls", "tree", "du", "eza", "lsd", "bash", "zsh", "fish"];
+const LISTERS: [&str; 8] = ["ls", "tree", "du", "eza", "lsd", "bash", "zsh", "fish"];
 /// How long one listing may wait for measures in all. The rest of its second is for the listing.
 const PATIENCE: Duration = Duration::from_millis(400);
-/// A browser that has been quiet this long is taken to start another listing.
+/// A lister that has been quiet this long is taken to start another listing.
 const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq)]
 pub(super) enum Role {
-    Browser,
+    Lister,
     Head,
     Other,
 }
@@ -26,7 +26,7 @@ pub(super) fn role(pid: u32) -> Role {
     let len = std::fs::File::open(format!("/proc/{pid}/comm")).and_then(|mut comm| comm.read(&mut name));
     match name[..len.unwrap_or(0)].trim_ascii_end() {
         b"head" => Role::Head,
-        name if BROWSERS.iter().any(|browser| browser.as_bytes() == name) => Role::Browser,
+        name if LISTERS.iter().any(|lister| lister.as_bytes() == name) => Role::Lister,
         _ => Role::Other,
     }
 }
@@ -59,12 +59,12 @@ pub(super) fn is_told_to_end(pid: u32) -> bool {
     ending().is_none_or(|signals| signals != 0)
 }
 
-/// For each browser: when its patience ends, and when it last asked.
+/// For each lister: when its patience ends, and when it last asked.
 #[derive(Default)]
 pub(super) struct Listings(Mutex<HashMap<u32, (Instant, Instant)>>);
 
 impl Listings {
-    /// Until when this browser may still wait.
+    /// Until when this lister may still wait.
     pub fn deadline(&self, pid: u32) -> Instant {
         let now = Instant::now();
         let mut listings = self.0.lock();

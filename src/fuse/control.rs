@@ -1,43 +1,40 @@
 //! How commands talk to a daemon: through JSON files at the top of its mount that are never listed.
+//! A real file with one of their names is hidden.
 //!
 //! Anybody may read how the mount was made, and commands then work with their own rights. Only the
 //! daemon's user and root may read what it is doing, since that names files and quotes their lines.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use fuser::{Errno, FopenFlags, ReplyOpen};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::daemon::{Daemon, Handle};
+use super::mountpoint::resolve;
 use crate::error::{Fault, IoContext, Result, shown};
 use crate::format::Format;
 use crate::options::Options;
-use crate::pool::spawn_thread;
-use crate::tree::Entry;
 use crate::twin::{EngineStatus, Progress};
 
-const INFO: &str = ".twinfs-mount";
-const STATUS: &str = ".twinfs-status";
+pub(super) const INFO: &str = ".twinfs-mount";
+pub(super) const STATUS: &str = ".twinfs-status";
 const PROGRESS: &str = ".twinfs-progress";
-/// How long a status may spend looking through the tree for shadowed sources.
-const SEARCH: Duration = Duration::from_secs(2);
 
 /// All that a command needs to see the source folder as the mount does.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct MountInfo {
     source: OsString,
+    /// The path that was given for the source folder, if links lead from it to `source`.
+    source_link: Option<OsString>,
     config: Option<OsString>,
     assignments: Vec<String>,
     only: Option<Format>,
     allow_other: bool,
     cache_dir: Option<OsString>,
     disk_cache: u64,
+    decoded_size: Option<u64>,
     threads: usize,
-    uid: u32,
+    pub(super) uid: u32,
     /// The process, if it ends with the mount.
     pub pid: Option<u32>,
 }
@@ -48,6 +45,7 @@ pub(crate) struct Status {
     pub version: String,
     pub pid: u32,
     pub source: String,
+    pub source_link: Option<MovedLink>,
     pub mountpoint: String,
     #[serde(flatten)]
     pub engine: EngineStatus,
@@ -57,6 +55,13 @@ pub(crate) struct Status {
     pub shadowed: Vec<Shadowed>,
     /// False if the tree was too large to search for all of them.
     pub shadowed_is_complete: bool,
+}
+
+/// The link that was given for the source folder, once it leads to another.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MovedLink {
+    pub path: String,
+    pub now_leads_to: String,
 }
 
 #[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,15 +77,22 @@ pub(crate) struct Shadowed {
 }
 
 impl MountInfo {
-    pub(super) fn new(source: &Path, options: &Options, pid: Option<u32>) -> Self {
+    pub(super) fn new(
+        source: &Path,
+        source_link: Option<PathBuf>,
+        options: &Options,
+        pid: Option<u32>,
+    ) -> Self {
         Self {
             source: source.into(),
+            source_link: source_link.map(Into::into),
             config: options.config.clone().map(Into::into),
             assignments: options.assignments.clone(),
             only: options.only,
             allow_other: options.allow_other,
             cache_dir: options.cache_dir.clone().map(Into::into),
             disk_cache: options.disk_cache,
+            decoded_size: options.decoded_size,
             threads: options.thread_count(),
             uid: rustix::process::geteuid().as_raw(),
             pid,
@@ -95,6 +107,12 @@ impl MountInfo {
         self.source.clone().into()
     }
 
+    fn moved_link(&self) -> Option<MovedLink> {
+        let link = Path::new(self.source_link.as_ref()?);
+        let target = resolve(link).ok().filter(|target| *target != self.source)?;
+        Some(MovedLink { path: shown(link), now_leads_to: shown(&target) })
+    }
+
     /// The mount's options. Its cache is among them only for its own user.
     pub fn options(&self) -> Options {
         let is_own = self.uid == rustix::process::geteuid().as_raw();
@@ -103,6 +121,7 @@ impl MountInfo {
             assignments: self.assignments.clone(),
             only: self.only,
             allow_other: self.allow_other,
+            decoded_size: self.decoded_size,
             cache_dir: self.cache_dir.clone().filter(|_| is_own).map(Into::into),
             ..Options::new().disk_cache(self.disk_cache).threads(self.threads)
         }
@@ -111,39 +130,8 @@ impl MountInfo {
 
 impl Status {
     pub fn read(mountpoint: &Path) -> Result<Self> {
-        ask(mountpoint, STATUS)
-    }
-
-    fn of(daemon: &Daemon) -> Self {
-        let is_current =
-            |name: &Path, key| matches!(daemon.tree.lookup(name), Ok(Entry::Twin(spec)) if spec.key() == key);
-        let failures = daemon.engine.failures().into_iter().filter(|(name, key, _)| is_current(name, *key));
-        let mut failed: Vec<Failed> = failures
-            .map(|(name, _, fault)| Failed { twin: shown(&name), cause: fault.to_string() })
-            .collect();
-        failed.sort();
-        let (mut shadowed, mut shadowed_is_complete, started) = (Vec::new(), true, Instant::now());
-        daemon.tree.walk(Path::new(""), |folder, listing| {
-            let pairs = listing.shadowed.iter();
-            shadowed.extend(pairs.map(|(source, by)| Shadowed {
-                source: shown(&folder.join(source)),
-                by: shown(&folder.join(by)),
-            }));
-            shadowed_is_complete = started.elapsed() < SEARCH;
-            shadowed_is_complete
-        });
-        Self {
-            version: env!("CARGO_PKG_VERSION").into(),
-            pid: std::process::id(),
-            source: shown(daemon.tree.root()),
-            mountpoint: shown(&daemon.mountpoint),
-            engine: daemon.engine.status(),
-            nodes: daemon.nodes.len(),
-            open_handles: daemon.handles.len(),
-            failed,
-            shadowed,
-            shadowed_is_complete,
-        }
+        // The link could lead into the mount by now, so it is not the daemon that follows it.
+        Ok(Self { source_link: MountInfo::read(mountpoint)?.moved_link(), ..ask(mountpoint, STATUS)? })
     }
 }
 
@@ -162,30 +150,9 @@ fn ask<T: DeserializeOwned>(mountpoint: &Path, name: &str) -> Result<T> {
         }
         answer => answer.or_cannot("ask the daemon at", mountpoint),
     };
-    serde_json::from_slice(&answer?).map_err(|_| {
-        usage(&format!("its daemon is of another version, or the source folder has a file called {name}"))
-    })
+    serde_json::from_slice(&answer?).map_err(|_| usage("its daemon is of another version"))
 }
 
 pub(super) fn is_name(path: &Path) -> bool {
     [INFO, STATUS, PROGRESS].iter().any(|name| path == Path::new(name))
-}
-
-pub(super) fn open(daemon: &Arc<Daemon>, path: &Arc<Path>, uid: Option<u32>, reply: ReplyOpen) {
-    if **path != *Path::new(INFO) && uid != Some(0) && uid != Some(daemon.info.uid) {
-        return reply.error(Errno::EACCES);
-    }
-    let (daemon, path) = (daemon.clone(), path.clone());
-    // A reply that is dropped answers EIO.
-    let _ = spawn_thread("control", move || {
-        let json = match path.to_str() {
-            Some(INFO) => serde_json::to_vec(&daemon.info),
-            Some(STATUS) => serde_json::to_vec(&Status::of(&daemon)),
-            _ => serde_json::to_vec(&daemon.engine.measuring()),
-        };
-        reply.opened(
-            daemon.handles.add(Handle::Text(json.unwrap_or_default().into())),
-            FopenFlags::FOPEN_DIRECT_IO,
-        );
-    });
 }

@@ -1,7 +1,7 @@
-//! The state of a mount, and how a name in it becomes a node.
+//! The state of a mount, and how a name in it becomes an inode.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,15 +12,11 @@ use parking_lot::Mutex;
 use super::attr;
 use super::callers::Listings;
 use super::control::{self, MountInfo};
-use super::nodes::{Node, Nodes, OpenFile, Provisional, Target};
-use super::twins::{Early, Retries};
-use super::waits::Waits;
+use super::inodes::{Inode, Inodes, OpenFile, Provisional, TRUST, Target};
+use super::retries::Retries;
+use crate::fs::{Location, Stamp};
 use crate::tree::{Entry, Listing, Tree};
-use crate::twin::{Engine, Reader, Stamp};
-
-/// How long the kernel may trust a name, or a folder's attributes. The name of a measured twin gets no
-/// time at all, as its node stands for one version.
-pub(super) const TRUST: Duration = Duration::from_millis(400);
+use crate::twin::{Engine, Preview, Reader, Spec};
 
 pub(super) struct Daemon {
     pub tree: Tree,
@@ -30,9 +26,8 @@ pub(super) struct Daemon {
     /// Of the source folder, when it was mounted.
     pub root_stamp: Stamp,
     pub exact_listings: bool,
-    pub nodes: Nodes,
+    pub inodes: Inodes,
     pub handles: Handles,
-    pub waits: Waits,
     pub listings: Listings,
     pub retries: Retries,
 }
@@ -42,8 +37,14 @@ pub(super) enum Handle {
     Folder(Arc<Listing>),
     File(Arc<OpenFile>),
     Twin(Arc<Reader>),
-    Early(Arc<Early>),
+    Preview(Arc<PreviewHandle>),
     Text(Arc<[u8]>),
+}
+
+/// `head`'s hold on a twin that is not measured.
+pub(super) struct PreviewHandle {
+    pub preview: Preview,
+    pub spec: Spec,
 }
 
 #[derive(Default)]
@@ -77,41 +78,52 @@ impl Handles {
 }
 
 impl Daemon {
-    pub fn node(&self, number: INodeNo) -> Result<Arc<Node>, Errno> {
-        self.nodes.get(number.0).ok_or(Errno::ESTALE)
+    pub fn inode(&self, number: INodeNo) -> Result<Arc<Inode>, Errno> {
+        self.inodes.get(number.0).ok_or(Errno::ESTALE)
     }
 
-    /// Returns the attributes, with the node's number in place of the inode's, and how long the
-    /// name may be trusted.
-    pub fn lookup(&self, path: &Path, pid: u32) -> Result<(FileAttr, Duration), Errno> {
-        let measured = |version| (attr::measured(path, &version), Target::Measured(version), Duration::ZERO);
-        let (attr, target, trust) =
-            match self.retries.version(pid, path).ok_or_else(|| self.tree.lookup(path)) {
-                Ok(version) => measured(version),
-                Err(Ok(Entry::Real(stamp))) if stamp.kind.is_dir() => {
-                    (attr::real(path, &stamp), Target::Folder, TRUST)
+    /// Returns the attributes, with the inode's number in place of `st_ino`, and how long the name may be
+    /// trusted.
+    pub fn lookup(&self, location: Location, pid: u32) -> Result<(FileAttr, Duration), Errno> {
+        let (inode, attr) = self.find(location, pid)?;
+        let trust = match inode.target {
+            Target::Folder | Target::File(..) | Target::Provisional(_) => TRUST,
+            Target::Measured(_) | Target::Control => Duration::ZERO,
+        };
+        Ok((FileAttr { ino: INodeNo(self.inodes.looked_up(inode)), ..attr }, trust))
+    }
+
+    fn find(&self, location: Location, pid: u32) -> Result<(Inode, FileAttr), Errno> {
+        let path = location.path();
+        let measured = |version| (Target::Measured(version), attr::measured(path, &version));
+        let (target, attr) = if control::is_name(path) {
+            (Target::Control, attr::control(path, &self.root_stamp))
+        } else if let Some(version) = self.retries.version(pid, &location) {
+            measured(version)
+        } else {
+            match self.tree.lookup(&location)? {
+                // The kernel checks a caller's rights on the way to a folder, and not again for as long as
+                // the caller stays in it. So the inode must never come to stand for another folder.
+                Entry::Real(stamp) if stamp.kind.is_dir() && self.tree.is_shared() => {
+                    let (location, stamp) = location.anchored()?;
+                    return Ok((Inode { location, target: Target::Folder }, attr::real(path, &stamp)));
                 }
-                Err(Ok(Entry::Real(stamp))) => {
-                    (attr::real(path, &stamp), Target::File(stamp, Mutex::default()), TRUST)
-                }
-                Err(Ok(Entry::Twin(spec))) => match self.engine.known(&spec) {
+                Entry::Real(stamp) if stamp.kind.is_dir() => (Target::Folder, attr::real(path, &stamp)),
+                Entry::Real(stamp) => (Target::File(stamp, Mutex::default()), attr::real(path, &stamp)),
+                Entry::Twin(spec) => match self.engine.known(&spec) {
                     Some(Ok(version)) => measured(version),
                     _ => (
-                        attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
                         Target::Provisional(Provisional::new()),
-                        TRUST,
+                        attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
                     ),
                 },
-                Err(Err(_)) if control::is_name(path) => {
-                    (attr::control(path, &self.root_stamp), Target::Control, Duration::ZERO)
-                }
-                Err(Err(cause)) => return Err(cause.into()),
-            };
-        let number = self.nodes.looked_up(Node { path: path.into(), target });
-        Ok((FileAttr { ino: INodeNo(number), ..attr }, trust))
+            }
+        };
+        Ok((Inode { location, target }, attr))
     }
 
     pub fn tidy(&self) {
+        self.tree.tidy();
         self.engine.tidy();
         self.listings.tidy();
         self.retries.tidy();

@@ -1,27 +1,39 @@
 //! Translates the kernel's calls. No call here waits for a conversion.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, IoSlice};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use bytes::Bytes;
 use fuser::{
     Errno, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags, KernelConfig,
     LockOwner, OpenFlags, ReplyAttr, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen,
     ReplyStatfs, Request, RequestId,
 };
 
-use super::daemon::{Daemon, Handle, TRUST};
-use super::nodes::{Target, inode_number};
-use super::twins::{self, Caller};
-use super::{attr, control};
-use crate::format::input::read_up_to;
+use super::daemon::{Daemon, Handle};
+use super::dispatch::Dispatcher;
+use super::inodes::{TRUST, Target, inode_number};
+use super::interrupts::{Caller, Interrupts};
+use super::{attr, control, real, reports, twins};
+use crate::fs::read_up_to;
 
-pub(super) struct Adapter(pub Arc<Daemon>);
+pub(super) struct Adapter {
+    daemon: Arc<Daemon>,
+    dispatcher: Dispatcher,
+    interrupts: Interrupts,
+}
 
-fn caller(request: &Request) -> Caller {
-    Caller { request: request.request_id().0, pid: request.pid() }
+impl Adapter {
+    /// `threads` is the number of those that read the kernel's requests.
+    pub fn new(daemon: Arc<Daemon>, threads: usize) -> Self {
+        Self { daemon, dispatcher: Dispatcher::new(threads), interrupts: Interrupts::default() }
+    }
+
+    fn caller(&self, request: &Request) -> Caller {
+        self.interrupts.register(request.request_id().0, request.pid())
+    }
 }
 
 /// The value of a result, or else answers with its errno and returns.
@@ -32,6 +44,16 @@ macro_rules! or_answer {
             Err(errno) => return $reply.error(errno.into()),
         }
     };
+}
+
+fn send_pieces(reply: ReplyData, pieces: Result<Vec<Bytes>, Errno>) {
+    /// With the reply's header, `writev` takes no more.
+    const MOST_PIECES: usize = 1000;
+    let pieces = or_answer!(reply, pieces);
+    if pieces.len() > MOST_PIECES {
+        return reply.data(&pieces.concat());
+    }
+    reply.data_vectored(&pieces.iter().map(|piece| IoSlice::new(piece)).collect::<Vec<_>>());
 }
 
 impl Filesystem for Adapter {
@@ -54,61 +76,78 @@ impl Filesystem for Adapter {
     }
 
     fn interrupt(&self, _: &Request, interrupted: RequestId) -> Result<(), Errno> {
-        self.0.waits.interrupt(interrupted.0);
+        self.interrupts.interrupt(interrupted.0);
         Ok(())
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let path = or_answer!(reply, self.0.node(parent)).path.join(name);
-        let (attr, trust) = or_answer!(reply, self.0.lookup(&path, request.pid()));
-        // These attributes hold the node's number, so no program may be shown them.
-        reply.entry_with_ttls(&Duration::ZERO, &trust, &attr, Generation(0));
+        let location = or_answer!(reply, self.daemon.inode(parent)).location.join(name);
+        let (daemon, pid) = (self.daemon.clone(), request.pid());
+        self.dispatcher.answer_from_source(async move {
+            let (attr, trust) = or_answer!(reply, daemon.lookup(location, pid));
+            // These attributes hold the inode's number, so no program may be shown them.
+            reply.entry_with_ttls(&Duration::ZERO, &trust, &attr, Generation(0));
+        });
     }
 
-    fn forget(&self, _: &Request, node: INodeNo, lookups: u64) {
-        self.0.nodes.forget(node.0, lookups);
+    fn forget(&self, _: &Request, inode: INodeNo, lookups: u64) {
+        self.daemon.inodes.forget(inode.0, lookups);
     }
 
-    fn getattr(&self, request: &Request, node: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        let node = or_answer!(reply, self.0.node(node));
-        let (attr, trust) = match &node.target {
-            Target::Folder => (self.0.folder_attr(&node.path), TRUST),
-            // A stale size would cut a file short that has just been written again.
-            Target::File(known, opened) => (self.0.file_attr(&node.path, known, opened), Duration::ZERO),
-            Target::Measured(version) => (Ok(attr::measured(&node.path, version)), Duration::ZERO),
-            Target::Control => (Ok(attr::control(&node.path, &self.0.root_stamp)), Duration::ZERO),
-            Target::Provisional(provisional) => match provisional.pinned.get() {
-                Some(version) => (Ok(attr::measured(&node.path, version)), Duration::ZERO),
-                None => {
-                    let is_open = provisional.is_open.load(Relaxed);
-                    return self.0.stat_unmeasured(caller(request), node.path.clone(), is_open, reply);
+    fn getattr(&self, request: &Request, inode: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        let inode = or_answer!(reply, self.daemon.inode(inode));
+        let (daemon, caller) = (self.daemon.clone(), self.caller(request));
+        self.dispatcher.answer_from_source(async move {
+            let location = &inode.location;
+            let attr = match &inode.target {
+                Target::Folder => real::folder_attr(&daemon, location),
+                Target::File(known, opened) => real::file_attr(&daemon, location, known, opened),
+                Target::Measured(version) => Ok(attr::measured(location.path(), version)),
+                Target::Control => Ok(attr::control(location.path(), &daemon.root_stamp)),
+                Target::Provisional(provisional) => match provisional.pinned.get() {
+                    Some(version) => Ok(attr::measured(location.path(), version)),
+                    None => twins::stat_unmeasured(&daemon, caller, location, provisional).await,
+                },
+            };
+            // A stale size would cut short a file that has just been written again, and a stale mode would
+            // let others into a source folder that has just been replaced.
+            let is_trusted =
+                matches!(inode.target, Target::Folder) && !(location.is_root() && daemon.tree.is_shared());
+            let attr = or_answer!(reply, attr);
+            reply.attr(if is_trusted { &TRUST } else { &Duration::ZERO }, &attr);
+        });
+    }
+
+    fn readlink(&self, _: &Request, inode: INodeNo, reply: ReplyData) {
+        let inode = or_answer!(reply, self.daemon.inode(inode));
+        self.dispatcher.answer_from_source(async move {
+            let target = or_answer!(reply, real::read_link(&inode.location));
+            reply.data(&target);
+        });
+    }
+
+    fn open(&self, request: &Request, inode: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        let inode = or_answer!(reply, self.daemon.inode(inode));
+        let (daemon, caller, uid) = (self.daemon.clone(), self.caller(request), request.uid());
+        self.dispatcher.answer_from_source(async move {
+            let opened = match &inode.target {
+                Target::Folder => Err(Errno::EISDIR),
+                Target::File(known, opened) => {
+                    return real::open(&daemon, &inode.location, known, opened, reply);
                 }
-            },
-        };
-        let attr = or_answer!(reply, attr);
-        reply.attr(&trust, &attr);
-    }
-
-    fn readlink(&self, _: &Request, node: INodeNo, reply: ReplyData) {
-        let target = or_answer!(reply, self.0.node(node).and_then(|node| self.0.read_link(&node)));
-        reply.data(&target);
-    }
-
-    fn open(&self, request: &Request, node: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        let node = or_answer!(reply, self.0.node(node));
-        match &node.target {
-            Target::Folder => reply.error(Errno::EISDIR),
-            Target::File(known, opened) => self.0.open_file(&node.path, known, opened, reply),
-            Target::Measured(_) | Target::Provisional(_) => self.0.open_twin(caller(request), node, reply),
-            Target::Control => control::open(&self.0, &node.path, request.uid(), reply),
-        }
+                Target::Measured(_) | Target::Provisional(_) => twins::open(&daemon, caller, inode).await,
+                Target::Control => reports::open(&daemon, inode.location.path(), uid),
+            };
+            let (handle, flags) = or_answer!(reply, opened);
+            reply.opened(daemon.handles.add(handle), flags);
+        });
     }
 
     fn read(
         &self,
         request: &Request,
         _: INodeNo,
-        handle: FileHandle,
+        number: FileHandle,
         offset: u64,
         len: u32,
         _: OpenFlags,
@@ -116,13 +155,20 @@ impl Filesystem for Adapter {
         reply: ReplyData,
     ) {
         let range = offset..offset.saturating_add(len.into());
-        match self.0.handles.get(handle) {
-            Some(Handle::Twin(reader)) => twins::read(&reader, range, reply),
-            Some(Handle::Early(early)) => self.0.read_early(caller(request), handle, early, range, reply),
-            Some(Handle::File(open)) => {
+        match self.daemon.handles.get(number) {
+            Some(Handle::Twin(reader)) => self.dispatcher.answer(async move {
+                send_pieces(reply, reader.read(range).await.or(Err(Errno::EIO)));
+            }),
+            Some(Handle::Preview(handle)) => {
+                let (daemon, caller) = (self.daemon.clone(), self.caller(request));
+                self.dispatcher.answer_from_source(async move {
+                    send_pieces(reply, twins::read_preview(&daemon, caller, number, &handle, range).await);
+                });
+            }
+            Some(Handle::File(open)) => self.dispatcher.answer_from_source(async move {
                 let bytes = or_answer!(reply, read_up_to(&open.file, offset, len as usize));
                 reply.data(&bytes);
-            }
+            }),
             Some(Handle::Text(text)) => {
                 let within = |offset: u64| offset.min(text.len() as u64) as usize;
                 reply.data(&text[within(range.start)..within(range.end)]);
@@ -135,73 +181,89 @@ impl Filesystem for Adapter {
         &self,
         _: &Request,
         _: INodeNo,
-        handle: FileHandle,
+        number: FileHandle,
         _: OpenFlags,
         _: Option<LockOwner>,
         _: bool,
         reply: ReplyEmpty,
     ) {
-        self.0.handles.replace(handle, None);
-        reply.ok();
+        let daemon = self.daemon.clone();
+        self.dispatcher.answer_from_source(async move {
+            daemon.handles.replace(number, None);
+            reply.ok();
+        });
     }
 
-    fn opendir(&self, _: &Request, node: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        let node = or_answer!(reply, self.0.node(node));
-        let listing = or_answer!(reply, self.0.tree.list(&node.path));
-        reply.opened(self.0.handles.add(Handle::Folder(listing)), FopenFlags::empty());
+    fn opendir(&self, _: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        let (daemon, inode) = (self.daemon.clone(), or_answer!(reply, self.daemon.inode(inode)));
+        self.dispatcher.answer_from_source(async move {
+            let listing = or_answer!(reply, daemon.tree.list(&inode.location));
+            reply.opened(daemon.handles.add(Handle::Folder(listing)), FopenFlags::empty());
+        });
     }
 
     fn readdir(
         &self,
         _: &Request,
-        node: INodeNo,
-        handle: FileHandle,
+        inode: INodeNo,
+        number: FileHandle,
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        let path = &or_answer!(reply, self.0.node(node)).path;
-        let Some(Handle::Folder(mut listing)) = self.0.handles.get(handle) else {
+        let (daemon, inode) = (self.daemon.clone(), or_answer!(reply, self.daemon.inode(inode)));
+        let Some(Handle::Folder(mut listing)) = daemon.handles.get(number) else {
             return reply.error(Errno::EBADF);
         };
-        // A rewind has to show the folder as it is now.
-        if offset == 0 {
-            listing = self.0.tree.list(path).unwrap_or(listing);
-            self.0.handles.replace(handle, Some(Handle::Folder(listing.clone())));
-        }
-        for at in offset as usize..listing.shown.len() + 2 {
-            let (number, kind, name) = match at {
-                0 => (inode_number(path), FileType::Directory, OsStr::new(".")),
-                1 => (inode_number(path.parent().unwrap_or(path)), FileType::Directory, OsStr::new("..")),
-                _ => {
-                    let shown = &listing.shown[at - 2];
-                    (inode_number(&path.join(&shown.name)), attr::file_type(shown.file_type), &*shown.name)
-                }
-            };
-            if reply.add(INodeNo(number), at as u64 + 1, kind, name) {
-                break;
+        self.dispatcher.answer_from_source(async move {
+            // A rewind has to show the folder as it is now.
+            if offset == 0 {
+                listing = daemon.tree.list(&inode.location).unwrap_or(listing);
+                daemon.handles.replace(number, Some(Handle::Folder(listing.clone())));
             }
-        }
-        reply.ok();
+            let folder = inode.location.path();
+            for at in offset as usize..listing.shown.len() + 2 {
+                let (path, kind, name) = match at {
+                    0 => (folder.to_owned(), FileType::Directory, OsStr::new(".")),
+                    1 => {
+                        (folder.parent().unwrap_or(folder).to_owned(), FileType::Directory, OsStr::new(".."))
+                    }
+                    _ => {
+                        let shown = &listing.shown[at - 2];
+                        (folder.join(&shown.name), attr::file_type(shown.file_type), &*shown.name)
+                    }
+                };
+                if !control::is_name(&path)
+                    && reply.add(INodeNo(inode_number(&path)), at as u64 + 1, kind, name)
+                {
+                    break;
+                }
+            }
+            reply.ok();
+        });
     }
 
-    fn releasedir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
-        self.0.handles.replace(handle, None);
+    fn releasedir(&self, _: &Request, _: INodeNo, number: FileHandle, _: OpenFlags, reply: ReplyEmpty) {
+        self.daemon.handles.replace(number, None);
         reply.ok();
     }
 
     /// Shows the disk that the source folder is on.
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        let disk = or_answer!(reply, rustix::fs::statvfs(self.0.tree.root()).map_err(io::Error::from));
-        let [block, name, fragment] = [disk.f_bsize, disk.f_namemax, disk.f_frsize].map(|size| size as u32);
-        reply.statfs(
-            disk.f_blocks,
-            disk.f_bfree,
-            disk.f_bavail,
-            disk.f_files,
-            disk.f_ffree,
-            block,
-            name,
-            fragment,
-        );
+        let root = self.daemon.tree.at("");
+        self.dispatcher.answer_from_source(async move {
+            let disk = or_answer!(reply, root.disk());
+            let [block, name, fragment] =
+                [disk.f_bsize, disk.f_namemax, disk.f_frsize].map(|size| size as u32);
+            reply.statfs(
+                disk.f_blocks,
+                disk.f_bfree,
+                disk.f_bavail,
+                disk.f_files,
+                disk.f_ffree,
+                block,
+                name,
+                fragment,
+            );
+        });
     }
 }

@@ -4,13 +4,16 @@ mod attr;
 mod callers;
 pub(crate) mod control;
 mod daemon;
+mod dispatch;
 mod filesystem;
+mod inodes;
+mod interrupts;
 pub(crate) mod mountpoint;
-mod nodes;
 mod real;
+mod reports;
+mod retries;
 mod session;
 mod twins;
-mod waits;
 
 pub use session::{Mount, mount};
 pub(crate) use session::{Owner, mount_as};

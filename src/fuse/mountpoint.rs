@@ -18,8 +18,7 @@ pub(crate) struct Mounted {
     /// The folder of the filesystem that shows there. It is not the top in a bind mount.
     pub part: PathBuf,
     pub is_twinfs: bool,
-    /// `major:minor`.
-    pub device: String,
+    pub device: u64,
 }
 
 /// The mounts of this namespace, with those that hide others last.
@@ -38,7 +37,8 @@ fn mounts() -> Vec<Mounted> {
     let mounts = table.split(|&byte| byte == b'\n').filter_map(|line| {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
         let kind = fields.iter().skip_while(|&&field| field != b"-").nth(1)?;
-        let device = String::from_utf8_lossy(fields.get(2)?).into();
+        let (major, minor) = std::str::from_utf8(fields.get(2)?).ok()?.split_once(':')?;
+        let device = rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?);
         Some(Mounted {
             point: path_of(fields.get(4)?),
             part: path_of(fields.get(3)?),
@@ -89,6 +89,12 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
         Some(at @ 2..) => resolve(&parts[..at - 1].iter().chain(&parts[at + 1..]).collect::<PathBuf>()),
         _ => Ok(resolved),
     }
+}
+
+/// `given` as an absolute path, if it has a link on its way.
+pub(crate) fn through_link(given: &Path) -> Option<PathBuf> {
+    let absolute: PathBuf = std::path::absolute(given).ok()?.components().collect();
+    absolute.ancestors().any(Path::is_symlink).then_some(absolute)
 }
 
 /// Makes sure that the resolved `point` is a free, empty folder apart from `source`.

@@ -4,18 +4,20 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL};
 
 use super::control::MountInfo;
 use super::daemon::Daemon;
 use super::filesystem::Adapter;
+use super::inodes::Inodes;
 use super::mountpoint::{self, resolve};
 use crate::error::{Error, Fault, IoContext, Result, printable, shown};
+use crate::fs::OwnMount;
 use crate::options::Options;
 use crate::pool::spawn_thread;
-use crate::tree::{Anchor, Tree};
+use crate::tree::{RuleBase, Tree};
 use crate::twin::Engine;
 
 /// A mounted folder. Dropping it unmounts it, even if files are open.
@@ -73,32 +75,41 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         .transpose()
         .or_cannot("find the settings of", source)?;
     let options = &Options { cache_dir: cache_dir(options, &root, &point)?, config, ..options.clone() };
-    let tree = Tree::new(root.clone(), Some(point.clone()), options, Anchor::Root)?;
-    let root_stamp = tree.stamp(Path::new("")).or_cannot("read", &root)?;
+    let own_mount = OwnMount::default();
+    let tree = Tree::new(root.clone(), &own_mount, options, RuleBase::Root)?;
+    let root_stamp = tree.at("").stamp().or_cannot("read", &root)?;
     root.read_dir().or_cannot("read the source folder", &root)?;
     mountpoint::prepare(&point, &root)?;
 
-    let engine = Engine::new(options)?;
+    let engine = Engine::for_mount(options)?;
     let (noexec, pid, on_end) = match owner {
         Owner::Library => (false, None, None),
         Owner::Daemon { noexec, on_end } => (noexec, Some(std::process::id()), Some(on_end)),
     };
     let daemon = Arc::new(Daemon {
+        inodes: Inodes::new(tree.at("")),
         tree,
         engine: engine.clone(),
-        info: MountInfo::new(&root, options, pid),
+        info: MountInfo::new(&root, mountpoint::through_link(source), options, pid),
         mountpoint: point.clone(),
         root_stamp,
         exact_listings: options.exact_listings,
-        nodes: Default::default(),
         handles: Default::default(),
-        waits: Default::default(),
         listings: Default::default(),
         retries: Default::default(),
     });
     start_janitor(&daemon)?;
-    let session = Session::new(Adapter(daemon), &point, &kernel_options(&root, options, noexec));
+    // These threads only read requests and answer them. They never convert.
+    let threads = options.thread_count().clamp(4, 16);
+    let config = kernel_options(&root, options, threads, noexec);
+    let session = Session::new(Adapter::new(daemon, threads), &point, &config);
     let session = session.map_err(|cause| cannot_mount(&point, cause))?;
+    if let Some(mount) = mountpoint::holding(&point) {
+        own_mount.set(mount.device);
+        // Larger reads cost less for each byte. Only root may ask for them.
+        let (major, minor) = (rustix::fs::major(mount.device), rustix::fs::minor(mount.device));
+        let _ = std::fs::write(format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"), "1024");
+    }
     let has_ended = Arc::new(AtomicBool::new(false));
     let ended = has_ended.clone();
     spawn_thread("fuse", move || {
@@ -106,12 +117,10 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
             tracing::error!("the connection to the kernel failed: {cause}");
         }
         ended.store(true, Relaxed);
-        on_end.into_iter().for_each(|on_end| on_end());
+        if let Some(on_end) = on_end {
+            on_end();
+        }
     })?;
-    // Larger reads cost less for each byte. Only root may ask for them.
-    if let Some(mount) = mountpoint::holding(&point) {
-        let _ = std::fs::write(format!("/sys/class/bdi/{}/read_ahead_kb", mount.device), "1024");
-    }
     Ok(Mount { point, engine, has_ended })
 }
 
@@ -135,7 +144,7 @@ fn cache_dir(options: &Options, source: &Path, mountpoint: &Path) -> Result<Opti
     Ok(candidates.filter_map(|dir| resolve(&dir).ok()).find(|dir| !is_misplaced(dir)))
 }
 
-fn kernel_options(source: &Path, options: &Options, noexec: bool) -> Config {
+fn kernel_options(source: &Path, options: &Options, threads: usize, noexec: bool) -> Config {
     let mut config = Config::default();
     let name = MountOption::FSName(source.to_string_lossy().into());
     // `MountOption::Subtype` reaches only fusermount3, and not the kernel when root mounts.
@@ -146,8 +155,7 @@ fn kernel_options(source: &Path, options: &Options, noexec: bool) -> Config {
         config.acl = SessionACL::All;
         config.mount_options.push(MountOption::DefaultPermissions);
     }
-    // These threads never convert. There are several so that a slow source disk holds up only some.
-    config.n_threads = Some(options.thread_count().clamp(4, 16));
+    config.n_threads = Some(threads);
     config
 }
 
@@ -171,19 +179,15 @@ fn cannot_mount(point: &Path, cause: io::Error) -> Fault {
     ))
 }
 
-/// Answers requests that should wait no longer, and lets go of what is idle.
+/// Lets go of what is idle, for as long as the daemon lives.
 fn start_janitor(daemon: &Arc<Daemon>) -> Result<()> {
     const ROUND: Duration = Duration::from_millis(500);
     let engine = daemon.engine.clone();
     spawn_thread("disk-trim", move || engine.trim_disk())?;
-    let (daemon, mut tidied) = (Arc::downgrade(daemon), Instant::now());
+    let daemon = Arc::downgrade(daemon);
     let janitor = move || {
-        while let Some(daemon) = daemon.upgrade() {
-            daemon.waits.watch(ROUND);
-            if tidied.elapsed() >= ROUND {
-                daemon.tidy();
-                tidied = Instant::now();
-            }
+        while daemon.upgrade().inspect(|daemon| daemon.tidy()).is_some() {
+            std::thread::sleep(ROUND);
         }
     };
     spawn_thread("janitor", janitor).map(drop)

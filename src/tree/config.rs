@@ -1,40 +1,54 @@
 //! The rules in force, which follow their file as it is edited.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::Anchor;
 use crate::error::{Fault, IoContext, Result};
 use crate::format::Format;
+use crate::fs::{Links, Location, OwnMount, Root, Stamp};
 use crate::options::Options;
 use crate::settings::{CONFIG_NAME, Overrides, Rules, SchemaScope, Settings};
-use crate::twin::{Links, Stamp};
 
 const LARGEST: u64 = 64 << 20;
 /// The edits that are remembered, to tell which of them last changed a source's settings.
 const HISTORY: usize = 16;
 
+/// Where the paths of rules are taken to start.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum RuleBase {
+    Root,
+    /// The source folder is only a guess, so any tail of a path will do.
+    Unknown,
+}
+
 pub(super) struct LiveConfig {
-    path: PathBuf,
-    links: Links,
+    file: Location,
     /// It was named by the user, so its absence is a fault.
     is_required: bool,
     state: Mutex<State>,
 }
 
 struct State {
-    /// Of the file when it was read, or `Some(None)` if there was none. `None` asks to read it again.
-    seen: Option<Option<Stamp>>,
+    /// What the file was when it was read. `None` asks to read it again.
+    seen: Option<Seen>,
     text: String,
     config: Arc<Config>,
 }
 
+#[derive(Clone, Copy)]
+enum Seen {
+    Absent,
+    File(Stamp),
+}
+
 #[derive(Clone)]
 pub(super) struct Config {
+    /// Absolute. It may not exist.
+    pub file: PathBuf,
     /// Rises with each edit.
     pub generation: u64,
     /// Why the file cannot be used as it is now. Twins then fail, rather than use stale rules.
@@ -77,67 +91,90 @@ impl Config {
 }
 
 impl LiveConfig {
-    pub fn new(root: &Path, options: &Options, anchor: Anchor) -> Result<Self> {
+    pub fn new(
+        root: &Arc<Root>,
+        own_mount: &OwnMount,
+        options: &Options,
+        rule_base: RuleBase,
+    ) -> Result<Self> {
+        let file = match options.config.as_deref() {
+            // Whoever mounts has named it, so links on the way to it are followed on any mount.
+            Some(named) => {
+                let (folder, name) = named.parent().zip(named.file_name()).unwrap_or((named, "".as_ref()));
+                Root::new(folder.to_owned(), Links::Follow, own_mount.clone()).join(name)
+            }
+            None => root.join(CONFIG_NAME),
+        };
         let overrides = Overrides::parse(&options.assignments)?;
         let schema =
             if options.only == Some(Format::Parquet) { SchemaScope::Folder } else { SchemaScope::File };
         let config = Config {
+            file: file.absolute(),
             generation: 0,
             broken: None,
             declares_csv: overrides.sets("format"),
             history: Vec::new(),
             defaults: Settings { schema, ..Settings::default() },
             overrides,
-            unknown_root: (anchor == Anchor::Unknown).then(|| root.to_owned()),
+            unknown_root: (rule_base == RuleBase::Unknown).then(|| root.path().to_owned()),
         };
         let live = Self {
-            path: options.config.clone().unwrap_or(root.join(CONFIG_NAME)),
-            links: if options.allow_other && options.config.is_none() {
-                Links::Refuse
-            } else {
-                Links::Follow
-            },
+            file,
             is_required: options.config.is_some(),
             state: Mutex::new(State { seen: None, text: String::new(), config: Arc::new(config) }),
         };
         live.current().broken.clone().map_or(Ok(live), Err)
     }
 
-    /// The file that the rules come from, if there is one.
-    pub fn file(&self) -> Option<&Path> {
-        self.path.exists().then_some(&self.path)
+    pub fn file(&self) -> Option<PathBuf> {
+        self.file.stamp().is_ok().then(|| self.file.absolute())
+    }
+
+    pub fn tidy(&self) {
+        self.file.root().close();
     }
 
     fn read(&self) -> Result<(String, SystemTime)> {
-        let (file, stamp) = match self.links.open_regular(&self.path) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound && !self.is_required => {
+        let path = self.file.absolute();
+        let (file, stamp) = match self.file.open_regular() {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !self.is_required => {
                 return Ok((String::new(), SystemTime::now()));
             }
-            opened => opened.or_cannot("read", &self.path)?,
+            Err(cause) if cause.raw_os_error() == Some(libc::ELOOP) => {
+                let why =
+                    "it is a link that leads into the mount or in a circle, or any link under --allow-other";
+                return Err(io::Error::other(why)).or_cannot("read", &path);
+            }
+            opened => opened.or_cannot("read", &path)?,
         };
         if stamp.size > LARGEST {
-            return Err(Fault::Limit { what: "the size of the settings".into(), limit: "64 MiB".into() }
-                .at(&self.path));
+            return Err(
+                Fault::Limit { what: "the size of the settings".into(), limit: "64 MiB".into() }.at(&path)
+            );
         }
         let mut text = String::new();
-        file.take(LARGEST).read_to_string(&mut text).or_cannot("read", &self.path)?;
+        file.take(LARGEST).read_to_string(&mut text).or_cannot("read", &path)?;
         Ok((text, stamp.modified()))
     }
 
     pub fn current(&self) -> Arc<Config> {
-        let stamp = Stamp::of_target(&self.path).ok();
-        let mut state = self.state.lock();
-        let is_same = |seen: Option<Stamp>| {
-            seen.zip(stamp).map_or(seen.is_none() && stamp.is_none(), |(a, b)| a.is_same_version(&b))
+        let now = match self.file.target_stamp() {
+            Ok(stamp) => Some(Seen::File(stamp)),
+            Err(cause) => (cause.kind() == io::ErrorKind::NotFound).then_some(Seen::Absent),
         };
-        if state.seen.is_some_and(is_same) {
-            return state.config.clone();
+        let mut state = self.state.lock();
+        match (state.seen, now) {
+            (Some(Seen::Absent), Some(Seen::Absent)) => return state.config.clone(),
+            (Some(Seen::File(then)), Some(Seen::File(now))) if then.is_same_version(&now) => {
+                return state.config.clone();
+            }
+            (_, Some(Seen::File(now))) if !now.time_to_settle().is_zero() => state.seen = None,
+            _ => state.seen = now,
         }
-        state.seen = Some(stamp).filter(|stamp| stamp.is_none_or(|stamp| stamp.time_to_settle().is_zero()));
         let mut config = Config { broken: None, ..Config::clone(&state.config) };
         let edit = self.read().and_then(|(text, time)| {
             if text != state.text {
-                let rules = Rules::parse(&text).map_err(|fault| fault.at(&self.path))?;
+                let rules = Rules::parse(&text).map_err(|fault| fault.at(&config.file))?;
                 config.declares_csv = rules.sets("format") || config.overrides.sets("format");
                 config.history.drain(..config.history.len().saturating_sub(HISTORY - 1));
                 // Older rules that are moved into place are an edit all the same.

@@ -1,35 +1,33 @@
 //! Which names a mount has, and what each stands for. It reads names and `stat`s, never a source.
-//!
-//! Paths here are relative to the source folder, and the folder itself is the empty path.
 
 mod config;
 mod listing;
 mod scan;
 mod siblings;
 
-use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use self::config::RuleBase;
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::Listing;
 use self::scan::Scanner;
+use self::siblings::SiblingScans;
 pub(crate) use self::siblings::{partition, table_folder};
 use crate::error::Result;
 use crate::format::{Format, Kind};
+use crate::fs::{Links, Location, OwnMount, Root, Stamp};
 use crate::options::Options;
 use crate::settings::SchemaScope;
-use crate::twin::{Links, SourceFile, Spec, Stamp};
+use crate::twin::Spec;
 
 pub(crate) struct Tree {
-    /// Absolute, with no link in it.
-    root: PathBuf,
-    links: Links,
+    root: Arc<Root>,
     only: Option<Format>,
     config: LiveConfig,
     scanner: Scanner,
-    families: siblings::Families,
+    siblings: SiblingScans,
 }
 
 pub(crate) enum Entry {
@@ -37,139 +35,144 @@ pub(crate) enum Entry {
     Twin(Box<Spec>),
 }
 
-/// Where the paths of rules are taken to start.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Anchor {
-    Root,
-    /// The source folder is only a guess, so any tail of a path will do.
-    Unknown,
+fn not_found() -> io::Error {
+    io::Error::from_raw_os_error(libc::ENOENT)
 }
 
 impl Tree {
-    /// Links are never followed into `mountpoint`, where the daemon would wait for itself.
-    pub fn new(
-        root: PathBuf,
-        mountpoint: Option<PathBuf>,
-        options: &Options,
-        anchor: Anchor,
-    ) -> Result<Self> {
+    /// `root` is absolute, with no link in it.
+    pub fn new(root: PathBuf, own_mount: &OwnMount, options: &Options, rule_base: RuleBase) -> Result<Self> {
         let links = if options.allow_other { Links::Refuse } else { Links::Follow };
+        let root = Root::new(root, links, own_mount.clone());
         Ok(Self {
-            config: LiveConfig::new(&root, options, anchor)?,
-            scanner: Scanner::new(mountpoint),
-            families: siblings::Families::default(),
+            config: LiveConfig::new(&root, own_mount, options, rule_base)?,
+            scanner: Scanner::new(options.only),
+            siblings: SiblingScans::default(),
             only: options.only,
-            links,
             root,
         })
     }
 
     pub fn root(&self) -> &Path {
-        &self.root
+        self.root.path()
     }
 
-    pub fn links(&self) -> Links {
-        self.links
+    /// Where a path from the source folder is. The folder itself is the empty path.
+    pub fn at(&self, path: impl AsRef<Path>) -> Location {
+        self.root.join(path)
     }
 
-    pub fn config_file(&self) -> Option<&Path> {
+    /// Whether other users may come in.
+    pub fn is_shared(&self) -> bool {
+        self.root.links() == Links::Refuse
+    }
+
+    /// The file that the rules come from, if there is one.
+    pub fn config_file(&self) -> Option<PathBuf> {
         self.config.file()
     }
 
-    pub fn absolute(&self, path: &Path) -> PathBuf {
-        if path.as_os_str().is_empty() { self.root.clone() } else { self.root.join(path) }
+    /// Closes the folders that are held open. Call it every so often.
+    pub fn tidy(&self) {
+        self.root.close();
+        self.config.tidy();
     }
 
     /// Under `--only`, a link to a table shows as the table, since what it leads to may be hidden.
-    pub fn stamp(&self, path: &Path) -> io::Result<Stamp> {
-        let stamp = self.links.stamp(&self.absolute(path))?;
-        let target = self.only.and_then(|_| self.followed(path, stamp).ok());
-        Ok(target.filter(Stamp::is_file).unwrap_or(stamp))
-    }
-
-    fn followed(&self, path: &Path, stamp: Stamp) -> io::Result<Stamp> {
-        if stamp.kind.is_symlink() && self.links == Links::Follow {
-            return self.links.stamp(&self.scanner.follow(&self.absolute(path))?);
+    pub fn stamp(&self, location: &Location) -> io::Result<Stamp> {
+        let stamp = location.stamp()?;
+        if self.only.is_some()
+            && stamp.kind.is_symlink()
+            && let Some(target) = location.target_stamp().ok().filter(Stamp::is_file)
+        {
+            return Ok(target);
         }
         Ok(stamp)
     }
 
-    pub fn list(&self, folder: &Path) -> io::Result<Arc<Listing>> {
-        self.list_with(folder, |_| true)
+    pub fn list(&self, folder: &Location) -> io::Result<Arc<Listing>> {
+        Ok(self.scanner.list(folder, &self.config.current(), |_| true)?.listing)
     }
 
-    /// A listing that has what is sought, or else a current one, so that a new name is never denied.
-    fn list_with(&self, folder: &Path, is_there: impl FnOnce(&Listing) -> bool) -> io::Result<Arc<Listing>> {
-        self.scanner.list(self, folder, &self.config.current(), is_there)
-    }
-
-    pub fn lookup(&self, path: &Path) -> io::Result<Entry> {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
-            return self.stamp(path).map(Entry::Real);
-        };
-        let is_absent =
-            |cause: &io::Error| matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENAMETOOLONG));
-        let shows = |listing: &Listing| listing.shows_real(name);
-        match self.stamp(path) {
-            Ok(stamp)
-                if self.only.is_none() || stamp.kind.is_dir() || shows(&*self.list_with(folder, shows)?) =>
-            {
-                return Ok(Entry::Real(stamp));
+    pub fn lookup(&self, location: &Location) -> io::Result<Entry> {
+        match self.find(location) {
+            // A new name is never denied, even in a source folder that has only just replaced another.
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && self.root.reopen() => {
+                self.find(location)
             }
-            Err(cause) if !is_absent(&cause) => return Err(cause),
-            _ => {}
+            found => found,
         }
-        let not_found = || io::Error::from_raw_os_error(libc::ENOENT);
-        let may_be_twin = [Format::Parquet, Format::Csv]
-            .iter()
-            .any(|format| name.as_encoded_bytes().ends_with(format.extension().as_bytes()));
-        let has_twin = |listing: &Listing| listing.twin(name).is_some();
-        let listing = if may_be_twin { self.list_with(folder, has_twin)? } else { return Err(not_found()) };
-        let (source, kind, to) = listing.twin(name).ok_or_else(not_found)?;
-        Ok(Entry::Twin(Box::new(self.spec(path, &folder.join(source), kind, to)?)))
     }
 
-    /// The kind of source that the file at `path` is, by its name and the settings.
-    pub fn kind_of(&self, path: &Path) -> Option<Kind> {
-        let name = path.file_name().map(OsStr::as_encoded_bytes)?;
-        scan::table_of(self, path, name, &self.config.current()).map(|(kind, _)| kind)
-    }
-
-    /// The twin called `name` of the source at `path`, whether or not it is listed.
-    pub fn spec(&self, name: &Path, path: &Path, kind: Kind, to: Format) -> io::Result<Spec> {
+    fn find(&self, location: &Location) -> io::Result<Entry> {
+        let (Some(folder), Some(name)) = (location.parent(), location.name()) else {
+            return self.stamp(location).map(Entry::Real);
+        };
+        let real = match self.stamp(location) {
+            Ok(stamp) if self.only.is_none() || stamp.kind.is_dir() => return Ok(Entry::Real(stamp)),
+            Ok(stamp) => Some(stamp),
+            Err(cause) if matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENAMETOOLONG)) => None,
+            Err(cause) => return Err(cause),
+        };
+        let ends_in = |format: Format| name.as_encoded_bytes().ends_with(format.extension().as_bytes());
+        if real.is_none() && !ends_in(Format::Parquet) && !ends_in(Format::Csv) {
+            return Err(not_found());
+        }
         let config = self.config.current();
-        let source = self.source(path, kind, &config)?;
+        let has_it = |listing: &Listing| {
+            if real.is_some() { listing.shows_real(name) } else { listing.twin(name).is_some() }
+        };
+        let scanned = self.scanner.list(&folder, &config, has_it)?;
+        if let Some(stamp) = real.filter(|_| scanned.listing.shows_real(name)) {
+            return Ok(Entry::Real(stamp));
+        }
+        let (source, kind, to) = scanned.listing.twin(name).ok_or_else(not_found)?;
+        let spec =
+            self.spec_with(location.path(), folder.join(source), kind, to, &config, Some(&scanned.stamp))?;
+        Ok(Entry::Twin(Box::new(spec)))
+    }
+
+    /// The kind of source that a file is, by its name and the settings.
+    pub fn kind_of(&self, location: &Location) -> Option<Kind> {
+        scan::table_of(location, &self.config.current()).map(|(kind, _)| kind)
+    }
+
+    /// The twin called `name` of `source`, whether or not it is listed.
+    pub fn spec(&self, name: &Path, source: Location, kind: Kind, to: Format) -> io::Result<Spec> {
+        self.spec_with(name, source, kind, to, &self.config.current(), None)
+    }
+
+    fn spec_with(
+        &self,
+        name: &Path,
+        source: Location,
+        kind: Kind,
+        to: Format,
+        config: &Config,
+        folder_stamp: Option<&Stamp>,
+    ) -> io::Result<Spec> {
+        let source = scan::source_file(source, kind, config)?;
         let is_alone = source.settings.schema == SchemaScope::File || !matches!(kind, Kind::Csv(_));
         Ok(Spec {
             name: name.to_owned(),
-            siblings: if is_alone { None } else { self.families.of(self, path, &source, &config) },
-            settled_at: config.settled_at(path),
+            siblings: if is_alone {
+                None
+            } else {
+                self.siblings.group_of(&source, folder_stamp, &self.scanner, config)
+            },
+            settled_at: config.settled_at(source.location.path()),
             broken: config.broken.clone(),
             source,
             to,
         })
     }
 
-    fn source(&self, path: &Path, kind: Kind, config: &Config) -> io::Result<SourceFile> {
-        let stamp = self.followed(path, self.stamp(path)?)?;
-        if !stamp.is_file() {
-            return Err(io::Error::from_raw_os_error(libc::ENOENT));
-        }
-        Ok(SourceFile {
-            path: self.absolute(path),
-            links: self.links,
-            kind,
-            stamp,
-            settings: Arc::new(config.settings(path)),
-        })
-    }
-
     /// Calls `visit` with each folder at or below `top` that can be listed, until it returns false.
     pub fn walk(&self, top: &Path, mut visit: impl FnMut(&Path, &Listing) -> bool) {
-        let mut folders = vec![top.to_owned()];
+        let mut folders = vec![self.at(top)];
         while let Some(folder) = folders.pop() {
             let Ok(listing) = self.list(&folder) else { continue };
-            if !visit(&folder, &listing) {
+            if !visit(folder.path(), &listing) {
                 return;
             }
             folders.extend(listing.folders().rev().map(|name| folder.join(name)));

@@ -1,24 +1,32 @@
 //! Finds the sources that a CSV source may be typed with.
+//!
+//! That takes a `stat` of each of them, so one scan has to serve many twins. It serves for a moment, and
+//! for as long after that as a program goes on from twin to twin. A glob over N files then costs N `stat`s,
+//! and sees one schema throughout.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::Tree;
 use super::config::Config;
-use super::scan::grace;
+use super::scan::{Scanner, source_file};
 use crate::digest::Digest;
 use crate::format::{Format, Kind};
+use crate::fs::{Links, Location, Stamp};
+use crate::lru::WeightedLru;
 use crate::settings::SchemaScope;
-use crate::twin::{Links, Siblings, SourceFile};
+use crate::twin::{SchemaGroup, SourceFile};
 
 /// The members that all kept scans may hold, beyond those of the newest.
-const MOST_MEMBERS: usize = 50_000;
+const MOST_MEMBERS: u64 = 50_000;
+/// How long a scan serves at least.
+const MOMENT: Duration = Duration::from_millis(400);
+/// A scan serves for this many times as long as it took, so that scanning never takes most of the time.
+const REST: u32 = 4;
 
 /// The key and the value of a folder called `key=value`.
 pub(crate) fn partition(name: &OsStr) -> Option<(&[u8], &[u8])> {
@@ -32,113 +40,154 @@ pub(crate) fn table_folder(folder: &Path) -> &Path {
     folder.ancestors().find(|above| above.file_name().and_then(partition).is_none()).unwrap_or(folder)
 }
 
-pub(super) struct Families {
-    /// The last scan of each table's folder, and the number of members in them all.
-    scans: Mutex<(LruCache<PathBuf, Arc<Scan>>, usize)>,
-    /// By their keys, so that a family that has not changed keeps what was worked out about it.
-    known: Mutex<HashMap<Digest, Weak<Siblings>>>,
+pub(super) struct SiblingScans {
+    /// The last scan of each table's folder. Callers take turns at it, so that they do not all scan at once.
+    scans: Mutex<WeightedLru<PathBuf, Arc<Mutex<Option<Scan>>>>>,
+    /// By their keys, so that a group that has not changed keeps what was worked out about it.
+    groups: Mutex<HashMap<Digest, Weak<SchemaGroup>>>,
 }
 
-impl Default for Families {
+impl Default for SiblingScans {
     fn default() -> Self {
-        Self { scans: Mutex::new((LruCache::unbounded(), 0)), known: Mutex::default() }
+        Self { scans: Mutex::new(WeightedLru::new(MOST_MEMBERS, 1)), groups: Mutex::default() }
     }
 }
 
 struct Scan {
     rules: u64,
-    spared: Instant,
-    family_of: HashMap<PathBuf, Arc<Siblings>>,
+    group_of: HashMap<Arc<Path>, Arc<SchemaGroup>>,
+    /// The sources that it saw and left out, since no twin of them is listed.
+    shadowed: HashSet<PathBuf>,
+    folders: HashMap<PathBuf, Stamp>,
+    ended: Instant,
+    cost: Duration,
+    /// The members whose twins have been asked for, and when the last of them first was.
+    asked: HashSet<Arc<Path>>,
+    last_step: Instant,
 }
 
-impl Families {
-    pub fn of(
+impl SiblingScans {
+    /// The group of `source`, unless it is alone. `folder_stamp` is that of the folder that it is in.
+    pub fn group_of(
         &self,
-        tree: &Tree,
-        path: &Path,
         source: &SourceFile,
+        folder_stamp: Option<&Stamp>,
+        scanner: &Scanner,
         config: &Config,
-    ) -> Option<Arc<Siblings>> {
+    ) -> Option<Arc<SchemaGroup>> {
+        let path = source.location.path();
         let top = table_folder(path.parent()?);
-        let known = self.scans.lock().0.get(top).cloned();
-        let is_good = |scan: &Arc<Scan>| {
-            let family = scan.family_of.get(&source.path);
-            // A source that is new to a scan must not go without its siblings, even for a moment.
-            let is_listed = || {
-                tree.list(path.parent().unwrap_or(top)).is_ok_and(|listing| {
-                    listing.shadowed.iter().all(|(name, _)| Some(&**name) != path.file_name())
-                })
-            };
-            let is_current = family.map_or_else(|| !is_listed(), |family| family.has(source));
-            scan.rules == config.generation && is_current && Instant::now() < scan.spared
+        let slot = self.slot(top);
+        let mut kept = slot.lock();
+        let scan = match &mut *kept {
+            Some(scan) if scan.serves(source, folder_stamp, config) => scan,
+            outdated => {
+                let scan = self.scan(source.location.root().join(top), scanner, config);
+                let _evicted =
+                    self.scans.lock().put(top.to_owned(), slot.clone(), scan.group_of.len() as u64 + 4);
+                outdated.insert(scan)
+            }
         };
-        let scan = known.filter(is_good).unwrap_or_else(|| self.keep(top, Scan::new(tree, top, config)));
-        scan.family_of.get(&source.path).filter(|family| family.len() > 1).cloned()
+        let (path, group) = scan.group_of.get_key_value(path)?;
+        if scan.asked.insert(path.clone()) {
+            scan.last_step = Instant::now();
+        }
+        (group.members().len() > 1).then(|| group.clone())
     }
 
-    fn shared(&self, family: Siblings) -> Arc<Siblings> {
-        let mut known = self.known.lock();
-        if known.len() == known.capacity() {
-            known.retain(|_, family| family.strong_count() > 0);
-        }
-        known.get(&family.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let family = Arc::new(family);
-            known.insert(family.key(), Arc::downgrade(&family));
-            family
+    fn slot(&self, top: &Path) -> Arc<Mutex<Option<Scan>>> {
+        let mut scans = self.scans.lock();
+        let slot = scans.get(top).cloned();
+        slot.unwrap_or_else(|| {
+            let slot = Arc::default();
+            scans.put(top.to_owned(), Arc::clone(&slot), 1);
+            slot
         })
     }
 
-    fn keep(&self, top: &Path, scan: Scan) -> Arc<Scan> {
-        let (scans, members) = &mut *self.scans.lock();
-        let weight = |scan: &Arc<Scan>| scan.family_of.len() + 4;
-        let scan = Arc::new(scan);
-        *members += weight(&scan);
-        *members -= scans.put(top.to_owned(), scan.clone()).as_ref().map_or(0, weight);
-        while *members > MOST_MEMBERS + weight(&scan) {
-            *members -= scans.pop_lru().map_or(0, |(_, oldest)| weight(&oldest));
+    fn scan(&self, top: Location, scanner: &Scanner, config: &Config) -> Scan {
+        let started = Instant::now();
+        let (mut stamps, mut shadowed) = (HashMap::new(), HashSet::new());
+        let mut members: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
+        // With each folder goes the deepest one above it, or itself, that not everybody can list.
+        let mut folders = vec![(top.clone(), None)];
+        while let Some((folder, closed)) = folders.pop() {
+            // No listing that lags will do, as it might lack a sibling.
+            let Ok(scanned) = scanner.list(&folder, config, |_| false) else { continue };
+            let (path, listing) = (folder.path(), &scanned.listing);
+            let is_closed = scanned.stamp.mode & 0o555 != 0o555 && path != top.path();
+            let closed = if is_closed { Some(path.to_owned()) } else { closed };
+            stamps.insert(path.to_owned(), scanned.stamp);
+            shadowed.extend(listing.shadowed.iter().map(|(name, _)| path.join(name)));
+            let partitions = listing.folders().filter(|name| partition(name).is_some());
+            folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
+            for (name, kind, to) in listing.twins().filter_map(|twin| listing.twin(twin)) {
+                if matches!(kind, Kind::Csv(_))
+                    && to == Format::Parquet
+                    && let Ok(source) = source_file(folder.join(name), kind, config)
+                    && source.settings.schema != SchemaScope::File
+                {
+                    members.entry(group_key(&source, closed.as_deref())).or_default().push(source);
+                }
+            }
         }
-        scan
+        let mut group_of = HashMap::new();
+        for members in members.into_values() {
+            let group = self.shared(SchemaGroup::new(members));
+            group_of
+                .extend(group.members().iter().map(|member| (member.location.path().into(), group.clone())));
+        }
+        let ended = Instant::now();
+        let (rules, cost) = (config.generation, ended - started);
+        Scan {
+            rules,
+            group_of,
+            shadowed,
+            folders: stamps,
+            ended,
+            cost,
+            asked: HashSet::new(),
+            last_step: ended,
+        }
+    }
+
+    fn shared(&self, group: SchemaGroup) -> Arc<SchemaGroup> {
+        let mut groups = self.groups.lock();
+        if groups.len() == groups.capacity() {
+            groups.retain(|_, group| group.strong_count() > 0);
+        }
+        groups.get(&group.key()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let group = Arc::new(group);
+            groups.insert(group.key(), Arc::downgrade(&group));
+            group
+        })
     }
 }
 
 impl Scan {
-    fn new(tree: &Tree, top: &Path, config: &Config) -> Self {
-        let (started, mut names) = (Instant::now(), 0);
-        let mut families: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
-        // With each folder goes the deepest one above it, or itself, that not everybody can list.
-        let mut folders = vec![(top.to_owned(), None)];
-        while let Some((folder, closed)) = folders.pop() {
-            // No listing that lags will do, as it might lack a sibling.
-            let listing = tree.list_with(&folder, |_| false);
-            let (Ok(listing), Ok(stamp)) = (listing, tree.stamp(&folder)) else { continue };
-            names += listing.len();
-            let closed = (stamp.mode & 0o555 != 0o555 && folder != top).then(|| folder.clone()).or(closed);
-            let partitions = listing.folders().filter(|name| partition(name).is_some());
-            folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
-            for (name, kind, to) in listing.twins().filter_map(|twin| listing.twin(twin)) {
-                let is_csv = matches!(kind, Kind::Csv(_)) && to == Format::Parquet;
-                let source = is_csv.then(|| tree.source(&folder.join(name), kind, config).ok()).flatten();
-                if let Some(source) = source.filter(|source| source.settings.schema != SchemaScope::File) {
-                    families.entry(family_key(&source, closed.as_deref())).or_default().push(source);
-                }
-            }
-        }
-        let mut family_of = HashMap::new();
-        for members in families.into_values() {
-            let paths: Vec<PathBuf> = members.iter().map(|member| member.path.clone()).collect();
-            let family = tree.families.shared(Siblings::new(members));
-            family_of.extend(paths.into_iter().map(|path| (path, family.clone())));
-        }
-        Self { rules: config.generation, spared: Instant::now() + grace(names, started.elapsed()), family_of }
+    fn serves(&self, source: &SourceFile, folder_stamp: Option<&Stamp>, config: &Config) -> bool {
+        let path = source.location.path();
+        // A source that is new to a scan must not go without its siblings, even for a moment.
+        let knows_it = match self.group_of.get(path) {
+            Some(group) => group.has(source),
+            None => self.shadowed.contains(path),
+        };
+        let then = path.parent().and_then(|folder| self.folders.get(folder));
+        let has_new_names = then.zip(folder_stamp).is_some_and(|(then, now)| !then.is_same_version(now));
+        let rest = REST * self.cost;
+        let is_due =
+            self.last_step.elapsed() > rest.max(MOMENT) || has_new_names && self.ended.elapsed() > rest;
+        self.rules == config.generation && knows_it && !is_due
     }
 }
 
 /// Sources are typed together only if their evidence means the same. On a mount that others use,
 /// the same people must also be able to read them, or one's columns would show in another's twin.
-fn family_key(source: &SourceFile, closed: Option<&Path>) -> Digest {
+fn group_key(source: &SourceFile, closed: Option<&Path>) -> Digest {
     let (settings, stamp) = (&source.settings, source.stamp);
     let owners = (stamp.mode & 0o444 != 0o444).then_some((stamp.uid, stamp.gid, stamp.mode & 0o444));
-    let readers = (source.links == Links::Refuse).then_some((owners, closed.map(Path::as_os_str)));
+    let is_shared = source.location.root().links() == Links::Refuse;
+    let readers = is_shared.then_some((owners, closed.map(Path::as_os_str)));
     Digest::of(&(
         settings.schema,
         &settings.types,

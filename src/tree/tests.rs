@@ -13,13 +13,14 @@ fn tree_of(names: &str, options: &Options) -> (tempfile::TempDir, Tree) {
             None => fs::write(dir.path().join(name), "").unwrap(),
         }
     }
-    let tree = Tree::new(dir.path().canonicalize().unwrap(), None, options, Anchor::Root).unwrap();
+    let tree =
+        Tree::new(dir.path().canonicalize().unwrap(), &OwnMount::default(), options, RuleBase::Root).unwrap();
     (dir, tree)
 }
 
 fn source_of(tree: &Tree, name: &str) -> Option<String> {
-    match tree.lookup(name.as_ref()).ok()? {
-        Entry::Twin(spec) => Some(spec.source.path.file_name()?.to_str()?.into()),
+    match tree.lookup(&tree.at(name)).ok()? {
+        Entry::Twin(spec) => Some(spec.source.location.name()?.to_str()?.into()),
         Entry::Real(_) => Some("real".into()),
     }
 }
@@ -27,7 +28,7 @@ fn source_of(tree: &Tree, name: &str) -> Option<String> {
 /// The listing, with each twin as `name<source`.
 fn listed(names: &str, options: &Options) -> String {
     let (_dir, tree) = tree_of(names, options);
-    let listing = tree.list(Path::new("")).unwrap();
+    let listing = tree.list(&tree.at("")).unwrap();
     let entries = listing.shown.iter().map(|shown| {
         let name = shown.name.to_str().unwrap();
         let source = source_of(&tree, name).expect("a listed name resolves");
@@ -80,7 +81,7 @@ fn the_long_name_always_resolves_and_twins_get_no_twins() {
         assert_eq!(source_of(&tree, name).as_deref(), Some(source));
     }
     assert_eq!(source_of(&tree, "x.parquet.csv"), None);
-    assert_eq!(tree.list(Path::new("")).unwrap().shadowed.len(), 3);
+    assert_eq!(tree.list(&tree.at("")).unwrap().shadowed.len(), 3);
 }
 
 #[test]
@@ -96,7 +97,7 @@ fn a_rule_can_declare_a_source_and_dates_only_the_twins_that_it_changes() {
     let (dir, tree) = tree_of("a.txt b.csv", &Options::new());
     assert_eq!(source_of(&tree, "a.parquet"), None);
     fs::write(dir.path().join("twinfs.toml"), "[[rule]]\npath = '*.txt'\nformat = 'csv'").unwrap();
-    let settled_at = |name: &str| match tree.lookup(name.as_ref()).unwrap() {
+    let settled_at = |name: &str| match tree.lookup(&tree.at(name)).unwrap() {
         Entry::Twin(spec) => spec.settled_at,
         Entry::Real(_) => panic!("{name} is real"),
     };
@@ -115,7 +116,7 @@ fn a_new_source_is_found_at_once_and_with_its_siblings_however_large_its_folder(
     let names: Vec<String> = (0..3000).map(|at| format!("{at}.txt")).collect();
     let (dir, tree) = tree_of(&(names.join(" ") + " a.csv"), &Options::new().only(Format::Parquet));
     let has_siblings =
-        |name: &str| matches!(tree.lookup(name.as_ref()), Ok(Entry::Twin(spec)) if spec.siblings.is_some());
+        |name: &str| matches!(tree.lookup(&tree.at(name)), Ok(Entry::Twin(spec)) if spec.siblings.is_some());
     assert!(!has_siblings("a.parquet"));
     fs::write(dir.path().join("b.csv"), "").unwrap();
     assert!(has_siblings("b.parquet"));

@@ -1,64 +1,45 @@
-//! What all the twins of a mount share: the workers, the caches, and what is known of each twin.
+//! Opens twins: it shares each measure among its callers, and each version among its readers.
 
-use std::collections::HashMap;
-use std::num::NonZeroUsize;
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Weak, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
-use bytes::Bytes;
-use lru::LruCache;
+use futures_lite::future::block_on;
 use parking_lot::Mutex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::flight::{self, Flight};
 use super::growth::{self, Growing};
+use super::measure::{self, MeasureTask, Measured};
+use super::preview::Preview;
+use super::resources::Resources;
+use super::segments::Twin;
 use super::source::Source;
-use super::status::Counters;
-use super::{Callback, Spec, Twin, Version};
-use crate::cache::{Disk, Memory, Shelf};
-use crate::digest::{Digest, serialized};
-use crate::error::{Fault, Result};
+use super::spec::Spec;
+use super::status::{EngineStatus, Progress};
+use super::version::Version;
+use crate::digest::Digest;
+use crate::error::{Fault, Result, shown};
+use crate::format;
 use crate::format::column::Node;
 use crate::format::layout::ColumnReport;
-use crate::format::{self, Parking};
 use crate::options::Options;
-use crate::pool::{Interest, Pool, guarded};
+use crate::pool::{Call, JobQueue, LIGHT, Priority, SingleFlight, guarded};
 
-/// The number of twins whose size or fault is remembered. Others cost a look at the disk cache.
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(32_768).unwrap();
-/// How long a fault that may pass is remembered, so that a `stat` and its `open` agree.
-const TRANSIENT: Duration = Duration::from_millis(500);
-/// How long a decoded copy outlives its last reader. Engines open a file many times over.
-const LINGER: Duration = Duration::from_secs(10);
-const MOST_LINGERING: usize = 16;
+/// The measures that go on with nobody waiting for them. Older ones are cancelled.
+const MOST_ABANDONED: usize = 4;
 
 pub(crate) struct Engine {
-    pub(super) pool: Pool,
-    pub(super) memory: Memory,
-    pub(super) disk: Option<Disk>,
-    pub(super) parking: Arc<Parking>,
-    pub(super) counters: Counters,
-    /// The readers that read ahead, which share half of the memory cache.
-    pub(super) streams: AtomicUsize,
-    pub(super) state: Mutex<State>,
-}
-
-type Waiters = Vec<Callback<Arc<Twin>>>;
-
-pub(super) struct State {
-    /// By the key of their spec, as are the outcomes.
-    pub flights: HashMap<Digest, (Arc<Flight>, Waiters)>,
-    outcomes: LruCache<Digest, (Result<Version>, Instant)>,
-    /// By the twin's name, with the key of its spec.
-    pub failures: LruCache<PathBuf, (Digest, Fault)>,
+    resources: Arc<Resources>,
+    /// By the key of their spec.
+    measures: SingleFlight<Digest, Arc<Twin>, Arc<MeasureTask>>,
+    /// The latest last.
+    abandoned: Mutex<VecDeque<Arc<MeasureCall>>>,
     /// By the id of their version.
-    open: HashMap<Digest, Weak<Twin>>,
-    lingering: Vec<(Arc<Twin>, Instant)>,
-    growing: Growing,
+    open: Mutex<HashMap<Digest, Weak<Twin>>>,
+    growing: Mutex<Growing>,
 }
+
+type MeasureCall = Call<Arc<Twin>, Arc<MeasureTask>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -66,223 +47,235 @@ pub(crate) enum Purpose {
     Read,
 }
 
+/// What a caller wants if the source is removed or replaced while it is measured.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfReplaced {
+    /// To get [`Fault::Superseded`].
+    GiveUp,
+    /// To get the version that was there at first.
+    Finish,
+}
+
 impl Engine {
-    /// With no `cache_dir` in `options`, there is no disk cache.
-    pub fn new(options: &Options) -> Result<Arc<Self>> {
-        let threads = options.thread_count();
-        // Segments that wait to be written are most often the very ones in the memory cache.
-        let disk =
-            options.cache_dir.clone().map(|dir| Disk::new(dir, options.disk_cache, options.cache_size / 2));
-        Ok(Arc::new(Self {
-            pool: Pool::new(threads)?,
-            memory: Memory::new(options.cache_size),
-            disk: disk.transpose()?,
-            parking: Parking::new(options.cache_size / 4, threads + 1),
-            counters: Counters::default(),
-            streams: AtomicUsize::new(0),
-            state: Mutex::new(State {
-                flights: HashMap::new(),
-                outcomes: LruCache::sparse(REMEMBERED),
-                failures: LruCache::sparse(REMEMBERED),
-                open: HashMap::new(),
-                lingering: Vec::new(),
-                growing: Growing::default(),
-            }),
-        }))
+    pub fn for_mount(options: &Options) -> Result<Arc<Self>> {
+        Ok(Self::new(Resources { keeps_history: true, ..Resources::new(options)? }))
+    }
+
+    /// A command converts what its user has named, so only the disk bounds a decoded copy.
+    pub fn for_command(options: &Options) -> Result<Arc<Self>> {
+        let decoded_size = options.decoded_size.or(Some(u64::MAX));
+        Ok(Self::new(Resources::new(&Options { decoded_size, ..options.clone() })?))
+    }
+
+    fn new(resources: Resources) -> Arc<Self> {
+        Arc::new(Self {
+            resources: Arc::new(resources),
+            measures: SingleFlight::new(Priority::Background),
+            abandoned: Mutex::default(),
+            open: Mutex::default(),
+            growing: Mutex::default(),
+        })
     }
 
     /// What came of measuring this twin, if it is remembered.
     pub fn known(&self, spec: &Spec) -> Option<Result<Version>> {
-        let key = spec.key();
-        let mut state = self.state.lock();
-        if let Some(version) = state.growing.version(spec) {
-            return Some(Ok(version));
-        }
-        let (outcome, at) = state.outcomes.get(&key)?;
-        let has_passed =
-            outcome.as_ref().is_err_and(|fault| fault.is_transient() && at.elapsed() > TRANSIENT);
-        (!has_passed).then(|| outcome.clone())
+        let held = self.growing.lock().version(spec);
+        held.map(Ok).or_else(|| self.resources.outcomes.get(spec.key()))
     }
 
     /// The version that an earlier measure stored, if any. It never measures.
     pub fn stored(&self, spec: &Spec) -> Option<Version> {
-        (spec.siblings.is_none() && spec.broken.is_none()).then_some(())?;
-        let layout = self.recall(flight::layout_key(&spec.source, spec.to, None))?;
-        Some(flight::version(spec, &spec.source, &layout, None))
+        if spec.siblings.is_some() || spec.broken.is_some() {
+            return None;
+        }
+        let layout = self.resources.load(measure::layout_key(&spec.source, spec.to, None))?;
+        Some(measure::version(&self.resources, spec, &spec.source, &layout, None))
     }
 
     /// The twin of this version, if somebody has it open.
     pub fn already_open(&self, version: &Version) -> Option<Arc<Twin>> {
-        self.state.lock().open.get(&version.id)?.upgrade()
+        let twin = self.open.lock().get(&version.id)?.upgrade()?;
+        (!twin.is_discarded()).then_some(twin)
     }
 
-    /// Opens the twin as its source is now, measuring it if need be. Concurrent callers share one
-    /// measure, which keeps the first rank in the pool for as long as an [`Interest`] in it lives.
-    pub fn open(
+    /// Opens the twin as its source is now, measuring it if need be. If the future is dropped, the measure
+    /// may go on at the lowest priority.
+    pub async fn open(
         self: &Arc<Self>,
         spec: Spec,
         purpose: Purpose,
-        done: Callback<Arc<Twin>>,
-    ) -> Option<Interest> {
-        let at_hand = match self.known(&spec) {
-            Some(Ok(version)) => self.already_open(&version).or_else(|| flight::reopen(self, &spec)).map(Ok),
-            Some(Err(fault)) => Some(Err(fault)),
-            None => None,
-        };
-        if let Some(result) = at_hand {
-            done(result);
-            return None;
+        if_replaced: IfReplaced,
+    ) -> Result<Arc<Twin>> {
+        if let Some(version) = self.known(&spec).transpose()?
+            && let Some(twin) = self.already_open(&version).or_else(|| self.reopen(&spec, version))
+        {
+            return Ok(twin);
         }
-        let key = spec.key();
-        let mut state = self.state.lock();
-        let is_close_enough = |flight: &Flight| {
-            growth::has_only_grown(&flight.spec, &spec) && flight.started.elapsed() < growth::LONGEST
-        };
-        let key = state
-            .flights
-            .iter()
-            .find(|(_, (flight, _))| is_close_enough(flight))
-            .map_or(key, |(key, _)| *key);
-        let is_new = !state.flights.contains_key(&key);
-        let (flight, waiters) =
-            state.flights.entry(key).or_insert_with(|| (Flight::new(self, spec), Vec::new()));
-        waiters.push(done);
-        let (flight, interest) = (flight.clone(), flight.join(purpose));
-        drop(state);
-        if is_new {
-            flight.start(self);
+        loop {
+            match self.wait_for_measure(&spec, purpose, if_replaced).await {
+                // It was given up just before this caller came.
+                Err(Fault::Superseded) if if_replaced == IfReplaced::Finish => {}
+                result => return result,
+            }
         }
-        Some(interest)
     }
 
     pub fn open_and_wait(self: &Arc<Self>, spec: Spec, purpose: Purpose) -> Result<Arc<Twin>> {
-        let (sender, receiver) = mpsc::channel();
-        let _interest = self.open(spec, purpose, Box::new(move |result| _ = sender.send(result)));
-        receiver.recv().unwrap_or(Err(Fault::Stopped))
+        block_on(self.open(spec, purpose, IfReplaced::Finish))
+    }
+
+    pub async fn preview(&self, spec: &Spec) -> Result<Preview> {
+        let queue = self.callers_queue();
+        let render = Preview::render(self.resources.clone(), spec.clone(), queue.clone());
+        queue.spawn(LIGHT, render).await.map_err(|fault| self.fail(spec, fault))
     }
 
     /// See [`format::describe`].
     pub fn describe(&self, spec: &Spec) -> Result<(Vec<Node>, Vec<ColumnReport>)> {
-        let conversion = Source::open(&spec.source, self)?.conversion(self, spec.to)?;
-        guarded(|| format::describe(&conversion)).map_err(|fault| fault.at(&spec.source.path))
+        let (source, to, queue) =
+            (Source::open(&spec.source, &self.resources)?, spec.to, self.callers_queue());
+        let described = queue
+            .clone()
+            .spawn(LIGHT, async move { format::describe(&source.conversion(to, &queue).await?) });
+        block_on(described).map_err(|fault| fault.at(&spec.source.path()))
     }
 
-    /// Ends a flight, and tells all who wait for it.
-    pub(super) fn land(&self, spec: &Spec, result: Result<Arc<Twin>>) {
-        let key = spec.key();
-        let result = result.map_err(|fault| self.fail(spec, fault));
-        let grown = result.as_ref().ok().filter(|twin| twin.has_grown()).cloned();
-        let mut state = self.state.lock();
-        let _before = state.growing.landed(spec, grown);
-        if let Ok(twin) = &result {
-            state.failures.pop(&spec.name);
-            state.outcomes.put(key, (Ok(twin.version), Instant::now()));
-        }
-        let flight = state.flights.remove(&key);
-        drop(state);
-        flight.into_iter().flat_map(|(_, waiters)| waiters).for_each(|done| done(result.clone()));
+    fn callers_queue(&self) -> JobQueue {
+        self.resources.pool.queue(Priority::Awaited)
     }
 
-    /// Remembers that a twin cannot be opened, and logs the cause unless that was done before.
-    pub(super) fn fail(&self, spec: &Spec, fault: Fault) -> Fault {
-        let (key, fault) = (spec.key(), fault.at(&spec.source.path));
-        let mut state = self.state.lock();
-        state.outcomes.put(key, (Err(fault.clone()), Instant::now()));
-        let before = state.failures.put(spec.name.clone(), (key, fault.clone()));
-        drop(state);
-        let is_repeat = before.is_some_and(|(_, before)| before.to_string() == fault.to_string());
-        if !is_repeat && !matches!(fault.cause(), Fault::Stopped) {
-            tracing::error!("{fault}");
+    /// Opens a version whose layout is in memory, without the pool.
+    fn reopen(&self, spec: &Spec, version: Version) -> Option<Arc<Twin>> {
+        let layout = self.resources.memory.get(version.layout_key)?;
+        let source = Source::open(&spec.source, &self.resources).ok()?;
+        let is_unchanged = source.seen.stamp.is_same_version(&version.stamp);
+        is_unchanged.then(|| self.share(Twin::new(&self.resources, source, spec.to, version, layout)))
+    }
+
+    async fn wait_for_measure(
+        self: &Arc<Self>,
+        spec: &Spec,
+        purpose: Purpose,
+        if_replaced: IfReplaced,
+    ) -> Result<Arc<Twin>> {
+        let is_close_enough = |task: &MeasureTask| {
+            growth::has_only_grown(&task.spec, spec) && task.started.elapsed() < growth::LONGEST
+        };
+        let close_enough = self.measures.running().into_iter().find(|call| is_close_enough(&call.info));
+        let key = close_enough.map_or_else(|| spec.key(), |call| call.info.spec.key());
+        let waiter = self.measures.join(key, &self.callers_queue(), LIGHT, |queue| {
+            let task = MeasureTask::new(self.resources.clone(), spec.clone());
+            task.has_reader.store(purpose == Purpose::Read, Relaxed);
+            let (engine, queue) = (self.clone(), queue.clone());
+            (task.clone(), async move { engine.finish(&task.spec, guarded(task.run(&queue)).await) })
+        });
+        let task = &waiter.call.info;
+        task.has_reader.fetch_or(purpose == Purpose::Read, Relaxed);
+        let _insisting = (if_replaced == IfReplaced::Finish).then(|| task.insisting.enter());
+        // Whether it is this measure or one of an earlier version, it is abandoned no longer.
+        self.cancel_abandoned(|call| call.info.spec.name == spec.name);
+        let _if_dropped = Abandon { engine: self, call: waiter.call.clone() };
+        waiter.await
+    }
+
+    fn cancel_abandoned(&self, is_unwanted: impl Fn(&MeasureCall) -> bool) {
+        let mut abandoned = self.abandoned.lock();
+        let (_cancelled, kept): (VecDeque<_>, _) = abandoned.drain(..).partition(|call| is_unwanted(call));
+        *abandoned = kept;
+        drop(abandoned);
+    }
+
+    fn finish(&self, spec: &Spec, result: Result<Measured>) -> Result<Arc<Twin>> {
+        let Measured { twin, is_provisional } = result.map_err(|fault| self.fail(spec, fault))?;
+        let twin = self.share(twin);
+        let grown = twin.has_grown().then(|| twin.clone());
+        let _held_before = self.growing.lock().replace(spec, grown);
+        self.resources.outcomes.record(&spec.name, spec.key(), Ok(twin.version), is_provisional);
+        Ok(twin)
+    }
+
+    /// Remembers that a twin cannot be opened.
+    fn fail(&self, spec: &Spec, fault: Fault) -> Fault {
+        if matches!(fault, Fault::Superseded | Fault::Stopped) {
+            tracing::debug!("gave up measuring {}: {fault}", shown(&spec.name));
+            return fault;
         }
+        let fault = fault.at(&spec.source.path());
+        let _held_before = self.growing.lock().replace(spec, None);
+        self.resources.outcomes.record(&spec.name, spec.key(), Err(fault.clone()), fault.is_transient());
         fault
     }
 
     /// Returns the one open twin of this version, so that its readers share a descriptor, a decoded
     /// copy and each render.
-    pub(super) fn share(&self, twin: Twin) -> Arc<Twin> {
-        let mut state = self.state.lock();
-        if let Some(open) = state.open.get(&twin.version.id).and_then(Weak::upgrade) {
-            return open;
+    fn share(&self, twin: Twin) -> Arc<Twin> {
+        let mut open = self.open.lock();
+        if let Some(shared) =
+            open.get(&twin.version.id).and_then(Weak::upgrade).filter(|open| !open.is_discarded())
+        {
+            return shared;
         }
         let twin = Arc::new(twin);
-        state.open.insert(twin.version.id, Arc::downgrade(&twin));
+        open.insert(twin.version.id, Arc::downgrade(&twin));
         twin
     }
 
-    /// Keeps a twin that has a decoded copy open for a little longer.
-    pub(super) fn linger(&self, twin: &Arc<Twin>) {
-        let mut state = self.state.lock();
-        state.lingering.retain(|(other, _)| !Arc::ptr_eq(other, twin));
-        state.lingering.push((twin.clone(), Instant::now()));
-        let _oldest = (state.lingering.len() > MOST_LINGERING).then(|| state.lingering.remove(0));
-        drop(state);
+    pub fn status(&self) -> EngineStatus {
+        EngineStatus::of(&self.resources, self.measuring())
     }
 
-    /// Forgets a layout that its source no longer bears out.
-    pub(super) fn discard(&self, twin: &Twin) {
-        self.memory.remove(twin.layout_key);
-        self.disk.iter().for_each(|disk| disk.remove(Shelf::Layouts, twin.layout_key));
-        let mut state = self.state.lock();
-        state.open.remove(&twin.version.id);
-        let _held = state.growing.take_if(|held| held.id == twin.version.id);
-        let is_of_twin =
-            |outcome: &Result<Version>| outcome.as_ref().is_ok_and(|version| version.id == twin.version.id);
-        let stale = state.outcomes.iter().filter(|(_, (outcome, _))| is_of_twin(outcome));
-        let stale: Vec<Digest> = stale.map(|(key, _)| *key).collect();
-        stale.iter().for_each(|key| _ = state.outcomes.pop(key));
-        drop(state);
+    pub fn measuring(&self) -> Vec<Progress> {
+        let mut measuring: Vec<Progress> =
+            self.measures.running().iter().map(|call| Progress::of(&call.info)).collect();
+        measuring.sort_by(|a, b| a.twin.cmp(&b.twin));
+        measuring
+    }
+
+    /// Each twin that failed when it was last tried, with the key that its spec had then.
+    pub fn failures(&self) -> Vec<(PathBuf, Digest, Fault)> {
+        self.resources.outcomes.failures()
     }
 
     /// Lets go of what has been idle. Call it every so often.
     pub fn tidy(&self) {
-        let mut state = self.state.lock();
-        state.open.retain(|_, twin| twin.strong_count() > 0);
-        let _expired = state.growing.take_if(|_| false);
-        let _idle: Vec<_> = state.lingering.extract_if(.., |(_, since)| since.elapsed() > LINGER).collect();
-        drop(state);
+        self.open.lock().retain(|_, twin| twin.strong_count() > 0);
+        let _expired = self.growing.lock().take_expired();
+        self.cancel_abandoned(|call| !call.is_running());
+        self.resources.copies.tidy();
     }
 
     /// Brings the disk cache under its cap, which may be lower than that of its last user.
     pub fn trim_disk(&self) {
-        self.disk.iter().for_each(Disk::trim);
+        if let Some(disk) = &self.resources.disk {
+            disk.trim();
+        }
     }
 
     /// Stops the workers, and returns once the disk cache has all that it was given.
     pub fn close(&self) {
-        self.pool.close();
-        self.disk.iter().for_each(Disk::close);
-    }
-
-    pub(super) fn cache_segment(&self, key: Digest, bytes: Bytes) {
-        let weight = bytes.len() as u64;
-        self.memory.put(key, Arc::new(bytes), weight, self.parking.charged());
-    }
-
-    /// A layout or the like, from either cache.
-    pub(super) fn recall<T: DeserializeOwned + Send + Sync + 'static>(&self, key: Digest) -> Option<Arc<T>> {
-        self.memory.get(key).or_else(|| {
-            let bytes = self.disk.as_ref()?.get(Shelf::Layouts, key)?;
-            let value = Arc::new(postcard::from_bytes::<T>(&bytes).ok()?);
-            self.hold(key, &value, bytes.len());
-            Some(value)
-        })
-    }
-
-    pub(super) fn remember<T: Serialize + Send + Sync + 'static>(
-        &self,
-        key: Digest,
-        value: &Arc<T>,
-        is_lasting: bool,
-    ) {
-        let bytes = serialized(value);
-        self.hold(key, value, bytes.len());
-        if let Some(disk) = self.disk.as_ref().filter(|_| is_lasting) {
-            disk.put(Shelf::Layouts, key, bytes.into());
+        self.resources.pool.close();
+        self.cancel_abandoned(|_| true);
+        if let Some(disk) = &self.resources.disk {
+            disk.close();
         }
     }
+}
 
-    fn hold<T: Send + Sync + 'static>(&self, key: Digest, value: &Arc<T>, stored_len: usize) {
-        // In memory it has pointers and full-width numbers where its stored form has neither.
-        self.memory.put(key, value.clone(), 3 * stored_len as u64 + 1024, self.parking.charged());
+/// Lets a measure go on when its caller has left.
+struct Abandon<'a> {
+    engine: &'a Engine,
+    call: Arc<MeasureCall>,
+}
+
+impl Drop for Abandon<'_> {
+    fn drop(&mut self) {
+        if !self.call.is_running() {
+            return;
+        }
+        let mut abandoned = self.engine.abandoned.lock();
+        abandoned.retain(|call| !Arc::ptr_eq(call, &self.call));
+        abandoned.push_back(self.call.clone());
+        let _cancelled = if abandoned.len() > MOST_ABANDONED { abandoned.pop_front() } else { None };
+        drop(abandoned);
     }
 }

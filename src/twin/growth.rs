@@ -8,7 +8,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Spec, Stamp, Twin, Version};
+use super::segments::Twin;
+use super::spec::Spec;
+use super::version::Version;
+use crate::fs::Stamp;
 
 /// No version is held for longer, so that a change still shows within a second.
 pub(super) const LONGEST: Duration = Duration::from_millis(900);
@@ -31,8 +34,7 @@ pub(super) struct Held {
 pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
     let rights = |stamp: &Stamp| (stamp.uid, stamp.gid, stamp.mode);
     let (then, now) = (&earlier.source, &later.source);
-    now.stamp.is_same_file(&then.stamp)
-        && now.stamp.size > then.stamp.size
+    now.stamp.has_grown_since(&then.stamp)
         && rights(&now.stamp) == rights(&then.stamp)
         && (&later.name, later.to, &now.settings) == (&earlier.name, earlier.to, &then.settings)
         && later.broken.is_none()
@@ -40,7 +42,7 @@ pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
 
 impl Growing {
     /// Returns what was held before, to be dropped outside any lock.
-    pub fn landed(&mut self, spec: &Spec, twin: Option<Arc<Twin>>) -> Option<Held> {
+    pub fn replace(&mut self, spec: &Spec, twin: Option<Arc<Twin>>) -> Option<Held> {
         let Some(twin) = twin else {
             return self.0.remove(&spec.name);
         };
@@ -49,7 +51,7 @@ impl Growing {
     }
 
     pub fn version(&mut self, spec: &Spec) -> Option<Version> {
-        let held = self.0.get_mut(&spec.name)?;
+        let held = self.0.get_mut(&spec.name).filter(|held| !held.twin.is_discarded())?;
         let limit = if held.asked.elapsed() < PAUSE { LONGEST } else { USUAL };
         let is_still_growing = !spec.source.stamp.time_until(LONGEST).is_zero();
         (held.since.elapsed() < limit && is_still_growing && has_only_grown(&held.spec, spec)).then(|| {
@@ -58,9 +60,7 @@ impl Growing {
         })
     }
 
-    /// Lets go of what has expired, and of the versions that `is_bad`.
-    pub fn take_if(&mut self, is_bad: impl Fn(&Version) -> bool) -> Vec<Held> {
-        let gone = self.0.extract_if(|_, held| held.since.elapsed() > LONGEST || is_bad(&held.twin.version));
-        gone.map(|(_, held)| held).collect()
+    pub fn take_expired(&mut self) -> Vec<Held> {
+        self.0.extract_if(|_, held| held.since.elapsed() > LONGEST).map(|(_, held)| held).collect()
     }
 }

@@ -3,31 +3,32 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
-use super::source::Source;
-use super::{Callback, Engine, Spec, Stamp, Twin};
+use super::counters::GaugeGuard;
+use super::resources::Resources;
+use super::segments::Twin;
 use crate::error::{Fault, Result};
-use crate::format;
-use crate::pool::{Rank, guarded};
+use crate::pool::{Call, Priority};
 
 /// The kernel's own read-ahead arrives slightly out of order.
 const NEARBY: u64 = 2 << 20;
 /// A reader counts as sequential after this much.
 const SEQUENTIAL: u64 = 512 << 10;
-/// The most that one worker renders in a row.
+/// The most that one decoder renders in a row.
 const RUN: u64 = 16 << 20;
 /// A reader lets go of its last segments after this long without a read.
 const IDLE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reader {
-    pub twin: Arc<Twin>,
-    engine: Arc<Engine>,
+    twin: Arc<Twin>,
+    serial: u64,
     state: Mutex<State>,
 }
 
@@ -37,121 +38,137 @@ struct State {
     streak: Range<u64>,
     /// The first segment that has not been read ahead.
     ahead: usize,
-    is_stream: bool,
-    /// The last segments read, so that a cache too small for them does not cost a render a read.
-    recent: VecDeque<(usize, Bytes)>,
+    /// Read-ahead goes on for as long as these are held.
+    reading_ahead: Vec<Arc<Call<Bytes>>>,
+    as_stream: Option<GaugeGuard>,
+    /// The segments that it has in [`Resources::segments_being_read`], the latest first.
+    being_read: VecDeque<usize>,
     last_read: Option<Instant>,
 }
 
+impl State {
+    fn streak_len(&self) -> u64 {
+        self.streak.end - self.streak.start
+    }
+
+    fn extend_streak(&mut self, read: &Range<u64>) {
+        let streak = &self.streak;
+        if read.start.abs_diff(streak.end) > NEARBY || read.start < streak.start {
+            (self.streak, self.ahead) = (read.clone(), 0);
+            return;
+        }
+        // Skipped bytes do not count, or picking a few columns would pass for reading them all.
+        let skipped = read.start.saturating_sub(streak.end);
+        let filled_in = if read.end <= streak.end { read.end - read.start } else { 0 };
+        self.streak = (streak.start + skipped).saturating_sub(filled_in)..streak.end.max(read.end);
+    }
+}
+
 impl Reader {
-    pub fn new(engine: Arc<Engine>, twin: Arc<Twin>) -> Arc<Self> {
-        Arc::new(Self { twin, engine, state: Mutex::default() })
+    pub fn new(twin: Arc<Twin>) -> Self {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        Self { twin, serial: OPENED.fetch_add(1, Relaxed), state: Mutex::default() }
     }
 
     /// Gives the part of `range` that lies inside the twin, in pieces.
-    pub fn read(self: &Arc<Self>, range: Range<u64>, done: Callback<Vec<Bytes>>) {
+    pub async fn read(&self, range: Range<u64>) -> Result<Vec<Bytes>> {
+        let Resources { counters, pool, .. } = &*self.twin.resources;
         let range = range.start..range.end.min(self.twin.version.size);
         if range.is_empty() {
-            return done(Ok(Vec::new()));
+            return Ok(Vec::new());
         }
-        self.engine.counters.served_bytes.fetch_add(range.end - range.start, Relaxed);
+        counters.served_bytes.fetch_add(range.end - range.start, Relaxed);
         let indices = self.twin.layout.covering(&range);
-        self.clone().gather(range.clone(), indices.clone(), Vec::new(), done);
-        self.read_ahead(range, indices.end);
-    }
-
-    fn gather(
-        self: Arc<Self>,
-        range: Range<u64>,
-        mut indices: Range<usize>,
-        mut pieces: Vec<Bytes>,
-        done: Callback<Vec<Bytes>>,
-    ) {
-        while let Some(index) = indices.next() {
-            let recent = self
-                .state
-                .lock()
-                .recent
-                .iter()
-                .find(|(known, _)| *known == index)
-                .map(|(_, bytes)| bytes.clone());
-            if let Some(bytes) = recent.or_else(|| self.twin.in_memory(&self.engine, index)) {
-                self.engine.counters.memory_hits.fetch_add(1, Relaxed);
-                pieces.push(self.piece(index, bytes, &range));
-                continue;
-            }
-            let reader = self.clone();
-            let carry_on = move |fetched: Result<Bytes>| match fetched {
-                Ok(bytes) => {
-                    pieces.push(reader.piece(index, bytes, &range));
-                    reader.gather(range, indices, pieces, done);
+        let (mut pieces, mut copied, mut has_read_ahead) = (Vec::<Bytes>::new(), 0, false);
+        for index in indices.clone() {
+            let bytes = if let Some(bytes) = self.at_hand(index) {
+                counters.memory_hits.fetch_add(1, Relaxed);
+                bytes
+            } else {
+                counters.memory_misses.fetch_add(1, Relaxed);
+                let fetch = self.twin.fetch(index, None, &pool.queue(Priority::Awaited));
+                if !std::mem::replace(&mut has_read_ahead, true) {
+                    self.read_ahead(&range, indices.end);
                 }
-                Err(fault) => done(Err(fault)),
+                // A piece keeps all of its segment in memory, which a read that waits must not do.
+                for piece in &mut pieces[copied..] {
+                    *piece = Bytes::copy_from_slice(piece);
+                }
+                copied = pieces.len();
+                fetch.await?
             };
-            return self.twin.fetch(&self.engine, index, Box::new(carry_on));
+            let segment = &self.twin.layout.segments[index];
+            let within =
+                |offset: u64| (offset.clamp(segment.offset, segment.end()) - segment.offset) as usize;
+            pieces.push(bytes.slice(within(range.start)..within(range.end)));
+            self.hold(index, bytes);
         }
-        done(Ok(pieces));
+        if !has_read_ahead {
+            self.read_ahead(&range, indices.end);
+        }
+        Ok(pieces)
     }
 
-    /// The part of a segment that lies in `range`.
-    fn piece(&self, index: usize, bytes: Bytes, range: &Range<u64>) -> Bytes {
-        let segment = &self.twin.layout.segments[index];
-        let within = |offset: u64| (offset.clamp(segment.offset, segment.end()) - segment.offset) as usize;
-        let piece = bytes.slice(within(range.start)..within(range.end));
-        let State { recent, streak, last_read, .. } = &mut *self.state.lock();
-        *last_read = Some(Instant::now());
-        let is_sequential = streak.end - streak.start >= SEQUENTIAL;
-        let is_flood = is_sequential && self.twin.version.size > self.engine.memory.limit();
-        let is_worth_holding = || is_sequential || self.twin.in_memory(&self.engine, index).is_none();
-        if segment.held().is_none() && recent.iter().all(|(known, _)| *known != index) && is_worth_holding() {
+    fn at_hand(&self, index: usize) -> Option<Bytes> {
+        let being_read = self.twin.resources.segments_being_read.lock().get(&(self.serial, index)).cloned();
+        being_read.or_else(|| self.twin.in_memory(index))
+    }
+
+    /// Keeps a segment for the next reads, with the one before it.
+    fn hold(&self, index: usize, bytes: Bytes) {
+        let Resources { memory, segments_being_read, .. } = &*self.twin.resources;
+        let segments = &self.twin.layout.segments;
+        let mut state = self.state.lock();
+        state.last_read = Some(Instant::now());
+        let is_sequential = state.streak_len() >= SEQUENTIAL;
+        if segments[index].held().is_some() || !is_sequential && self.twin.in_memory(index).is_some() {
+            return;
+        }
+        if !state.being_read.contains(&index) {
+            state.being_read.push_front(index);
+        }
+        if let Some(passed) = state.being_read.remove(2) {
+            let _released = segments_being_read.lock().remove(&(self.serial, passed));
             // A stream that is longer than the cache would only evict what others may want, and the
             // kernel has its pages by now. Letting them go also reuses memory that is already mapped.
-            if let Some((passed, _)) =
-                recent.drain(recent.len().min(1)..).next().filter(|(passed, _)| is_flood && *passed < index)
-            {
-                self.engine.memory.remove(self.twin.layout.segments[passed].key);
+            if is_sequential && passed < index && self.twin.version.size > memory.limit() {
+                memory.remove(segments[passed].key);
             }
-            recent.push_front((index, bytes));
         }
-        piece
+        let _evicted = segments_being_read.lock().put((self.serial, index), bytes, segments[index].len);
     }
 
     /// The window grows with the streak, so a short read starts nothing and a long one keeps every
     /// worker busy. `next` is the first segment after the read.
-    fn read_ahead(&self, range: Range<u64>, next: usize) {
-        let Engine { memory, streams, pool, .. } = &*self.engine;
+    fn read_ahead(&self, read: &Range<u64>, next: usize) {
+        let Resources { memory, streams, pool, .. } = &*self.twin.resources;
         let mut state = self.state.lock();
-        if range.start.abs_diff(state.streak.end) <= NEARBY && range.start >= state.streak.start {
-            // Skipped bytes do not count, or picking a few columns would pass for reading them all.
-            let skipped = range.start.saturating_sub(state.streak.end);
-            let filled_in = if range.end <= state.streak.end { range.end - range.start } else { 0 };
-            state.streak =
-                (state.streak.start + skipped).saturating_sub(filled_in)..state.streak.end.max(range.end);
-        } else {
-            (state.streak, state.ahead) = (range.clone(), 0);
-        }
-        let streak = state.streak.end - state.streak.start;
-        if streak < SEQUENTIAL {
+        state.extend_streak(read);
+        if state.streak_len() < SEQUENTIAL {
             return;
         }
-        if !std::mem::replace(&mut state.is_stream, true) {
-            streams.fetch_add(1, Relaxed);
-        }
-        let share = memory.limit() / 2 / streams.load(Relaxed) as u64;
-        let window = (4 * streak).min(pool.threads() as u64 * RUN).min(share / 2);
+        state.as_stream.get_or_insert_with(|| streams.enter());
+        state.reading_ahead.retain(|call| call.is_running());
+        let share = memory.limit() / 2 / streams.get();
+        let window = (4 * state.streak_len()).min(pool.threads() as u64 * RUN).min(share / 2);
         let segments = &self.twin.layout.segments;
         state.ahead = state.ahead.max(next);
         while let Some(first) = segments.get(state.ahead)
-            && first.offset < range.end + window
-            && first.end() <= range.end + share
+            && first.offset < read.end + window
+            && first.end() <= read.end + share
         {
-            let most = first.offset + RUN.min(window);
-            let following = segments[state.ahead + 1..]
-                .iter()
-                .take_while(|segment| segment.follows_on && segment.end() <= most);
+            let run_end = first.offset + RUN.min(window);
+            let following = segments[state.ahead + 1..].iter();
+            let following =
+                following.take_while(|segment| segment.continues_decoder && segment.end() <= run_end);
             let run = state.ahead..state.ahead + 1 + following.count();
             state.ahead = run.end;
-            self.twin.prefetch(&self.engine, run);
+            let (queue, mut previous) = (pool.queue(Priority::ReadAhead), None);
+            for index in run.filter(|&index| self.twin.in_memory(index).is_none()) {
+                let call = self.twin.fetch(index, previous.as_ref(), &queue).call;
+                state.reading_ahead.push(call.clone());
+                previous = Some(call);
+            }
         }
     }
 
@@ -159,57 +176,30 @@ impl Reader {
     pub fn tidy(&self) {
         let mut state = self.state.lock();
         if state.last_read.take_if(|last| last.elapsed() > IDLE).is_some() {
-            state.recent.clear();
+            self.release(&mut state);
+        }
+    }
+
+    fn release(&self, state: &mut State) {
+        for index in state.being_read.drain(..) {
+            let _released = self.twin.resources.segments_being_read.lock().remove(&(self.serial, index));
         }
     }
 
     /// Writes the whole twin to `out`.
-    pub fn copy_to(self: &Arc<Self>, out: &mut dyn Write) -> Result<()> {
+    pub fn copy_to(&self, out: &mut dyn Write) -> Result<()> {
+        let cannot_write = |cause| Fault::io("write the twin", cause);
         for segment in &self.twin.layout.segments {
-            let (sender, receiver) = mpsc::channel();
-            self.read(segment.offset..segment.end(), Box::new(move |pieces| _ = sender.send(pieces)));
-            let pieces = receiver.recv().unwrap_or(Err(Fault::Stopped))?;
-            pieces
-                .iter()
-                .try_for_each(|piece| out.write_all(piece))
-                .map_err(|cause| Fault::io("write the twin", cause))?;
+            for piece in block_on(self.read(segment.offset..segment.end()))? {
+                out.write_all(&piece).map_err(cannot_write)?;
+            }
         }
-        out.flush().map_err(|cause| Fault::io("write the twin", cause))
+        out.flush().map_err(cannot_write)
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        if self.state.get_mut().is_stream {
-            self.engine.streams.fetch_sub(1, Relaxed);
-        }
-    }
-}
-
-/// The start of a CSV twin that has not been measured.
-pub(crate) struct Preview {
-    pub bytes: Bytes,
-    pub is_whole: bool,
-    /// Of the source that it was made from.
-    pub stamp: Stamp,
-}
-
-impl Preview {
-    const LEN: usize = 128 << 10;
-
-    pub fn start(engine: &Arc<Engine>, spec: Spec, done: Callback<Self>) {
-        let shared = engine.clone();
-        engine.pool.lane(Rank::Awaited).submit(move || {
-            done(guarded(|| Self::render(&shared, &spec)).map_err(|fault| shared.fail(&spec, fault)));
-        });
-    }
-
-    fn render(engine: &Engine, spec: &Spec) -> Result<Self> {
-        spec.broken.clone().map_or(Ok(()), Err)?;
-        let source = Source::open(&spec.source, engine)?;
-        engine.counters.renders.fetch_add(1, Relaxed);
-        let preview = format::preview(&source.conversion(engine, spec.to)?, Self::LEN);
-        let (bytes, is_whole) = if source.is_unchanged() { preview? } else { return Err(Fault::Changed) };
-        Ok(Self { bytes, is_whole, stamp: source.seen.stamp })
+        self.release(&mut self.state.lock());
     }
 }

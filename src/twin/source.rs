@@ -1,81 +1,41 @@
 //! An open source, and the care that it takes to read one that others may be writing.
 
 use std::fs::File;
-use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use futures_timer::Delay;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::Engine;
-use super::stamp::{Links, Stamp};
+use super::decoded::{DecodedCopy, Slot};
+use super::resources::{Keep, Resources};
+use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, IoContext, Result};
 use crate::format::input::Input;
 use crate::format::layout::Extent;
-use crate::format::{CONVERTER_VERSION, Conversion, Format, Kind, unpack};
-use crate::pool::{Lane, Turn};
-use crate::settings::Settings;
+use crate::format::unpack;
+use crate::format::{Conversion, Format, Kind};
+use crate::fs::Stamp;
+use crate::pool::{JobQueue, LIGHT};
 
 /// How long a file that ends in mid-line is watched for more.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 5;
 
-/// A source as it was last seen.
-#[derive(Clone)]
-pub(crate) struct SourceFile {
-    /// Absolute.
-    pub path: PathBuf,
-    pub links: Links,
-    pub kind: Kind,
-    pub stamp: Stamp,
-    pub settings: Arc<Settings>,
-}
-
-impl SourceFile {
-    /// It holds no device or inode number, so that hosts can share a cache.
-    pub fn key(&self) -> Digest {
-        let versions = (CONVERTER_VERSION, parquet::file::properties::DEFAULT_CREATED_BY);
-        let Stamp { size, mtime, ctime, .. } = self.stamp;
-        Digest::of(&(versions, self.path.as_os_str(), size, mtime, ctime, self.kind, &*self.settings))
-    }
-}
-
 pub(super) struct Source {
     /// With the stamp that it had when it was opened.
     pub seen: SourceFile,
+    resources: Arc<Resources>,
     file: Arc<File>,
     raw: Input,
-    /// What the formats read: `raw` itself, or a decoded copy.
-    plain: Mutex<Option<Input>>,
+    /// For its decoded copy, if its text cannot be read as it is.
+    slot: OnceLock<Option<Arc<Slot>>>,
 }
 
-/// Writes a decoded copy in the place of a worker, and queues for one again every few MiB.
-struct Paced<'a> {
-    file: &'a File,
-    lane: Option<&'a Lane>,
-    turn: Option<Turn>,
-    left: usize,
-}
-
-impl Write for Paced<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.left == 0 {
-            self.turn = self.lane.map(|lane| lane.turn(self.turn.take()));
-            self.left = 8 << 20;
-        }
-        self.left = self.left.saturating_sub(bytes.len());
-        self.file.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
+#[derive(PartialEq)]
 enum Change {
     None,
     Grew,
@@ -84,69 +44,90 @@ enum Change {
     Other,
 }
 
+/// Something that takes a pass over a whole source to find, and is cached.
+pub(super) trait Pass: Sync {
+    type Output: Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// Where the output for this version of a source is cached.
+    fn key(&self, source: &SourceFile) -> Digest;
+
+    /// Returns the output and, for a source of text, every stretch of it that was read. With `is_growing`
+    /// the source is being appended to, so its last record may be unfinished.
+    fn run(
+        &self,
+        source: &SourceFile,
+        conversion: &Conversion,
+        is_growing: bool,
+    ) -> impl Future<Output = Result<(Self::Output, Vec<Extent>)>> + Send;
+}
+
+/// The output of a [`Pass`] over one version of a source.
+pub(super) struct Found<T> {
+    pub source: Source,
+    pub output: Arc<T>,
+    /// It did not come from a cache.
+    pub is_new: bool,
+}
+
 impl Source {
-    pub fn open(wanted: &SourceFile, engine: &Engine) -> Result<Self> {
-        let (file, stamp) = wanted.links.open_regular(&wanted.path).or_cannot("open", &wanted.path)?;
+    /// Opens whichever file now has the name of `wanted`.
+    pub fn open(wanted: &SourceFile, resources: &Arc<Resources>) -> Result<Self> {
+        let (file, stamp) = wanted.location.open_regular().or_cannot("open", &wanted.path())?;
         let file = Arc::new(file);
         Ok(Self {
             seen: SourceFile { stamp, ..wanted.clone() },
-            raw: Input::new(file.clone(), stamp.size, engine.counters.source_bytes.clone()),
-            plain: Mutex::default(),
+            resources: resources.clone(),
+            raw: Input::new(file.clone(), stamp.size, resources.counters.source_bytes.clone()),
+            slot: OnceLock::new(),
             file,
         })
     }
 
-    pub fn needs_copy(&self) -> Result<bool> {
-        match self.seen.kind {
-            Kind::Csv(packing) => unpack::is_needed(&self.raw, packing, &self.seen.settings),
-            Kind::Parquet | Kind::Orc => Ok(false),
+    fn slot(&self) -> Result<Option<&Arc<Slot>>> {
+        if let Some(slot) = self.slot.get() {
+            return Ok(slot.as_ref());
         }
-    }
-
-    /// Whether [`Self::conversion`] would return without decoding the source, or waiting for that.
-    pub fn is_ready(&self) -> bool {
-        self.plain.try_lock().is_some_and(|plain| plain.is_some()) || !self.needs_copy().unwrap_or(false)
-    }
-
-    /// The source as plain input, or at least the first `enough` bytes of that. With a `lane`,
-    /// decoding takes turns with the pool's other work.
-    pub fn decode(&self, engine: &Engine, enough: u64, lane: Option<&Lane>) -> Result<Input> {
-        let (Kind::Csv(packing), true) = (self.seen.kind, self.needs_copy()?) else {
-            return Ok(self.raw.clone());
+        let slot = match self.seen.kind {
+            Kind::Csv(packing) if unpack::is_needed(&self.raw, packing, &self.seen.settings)? => {
+                Some(self.resources.copies.slot(&self.seen, packing))
+            }
+            Kind::Csv(_) | Kind::Parquet | Kind::Orc => None,
         };
-        let in_cache = engine.disk.as_ref().and_then(|disk| disk.scratch_file().ok());
-        let copy = in_cache.map_or_else(tempfile::tempfile, Ok);
-        let copy = copy.or_cannot("make a file for the decoded copy of", &self.seen.path)?;
-        let encoding = unpack::unpack(
-            &self.raw,
-            packing,
-            &self.seen.settings,
-            enough,
-            &mut Paced { file: &copy, lane, turn: None, left: 0 },
-        )?;
-        engine.counters.decodes.fetch_add(1, Relaxed);
-        let len = copy.metadata().or_cannot("read the decoded copy of", &self.seen.path)?.len();
-        let mut input = Input::new(Arc::new(copy), len, Arc::default());
-        input.encoding = encoding;
-        Ok(input)
+        Ok(self.slot.get_or_init(|| slot).as_ref())
     }
 
-    pub fn plain(&self, engine: &Engine, lane: Option<&Lane>) -> Result<Input> {
-        let mut plain = self.plain.lock();
-        match &*plain {
-            Some(input) => Ok(input.clone()),
-            None => Ok(plain.insert(self.decode(engine, u64::MAX, lane)?).clone()),
+    /// Whether its conversions read a decoded copy, which takes room for as long as they are held.
+    pub fn is_copied(&self) -> bool {
+        self.slot.get().is_some_and(Option::is_some)
+    }
+
+    /// The source as plain input, or at least the first `enough` bytes of that.
+    pub async fn start(&self, enough: u64) -> Result<Input> {
+        match self.slot()? {
+            Some(slot) => self.resources.copies.start(slot, &self.raw, enough).await,
+            None => Ok(self.raw.clone()),
         }
     }
 
-    pub fn conversion(&self, engine: &Engine, to: Format) -> Result<Conversion> {
-        Ok(Conversion {
-            input: self.plain(engine, None)?,
+    async fn copy(&self, queue: &JobQueue) -> Result<Option<DecodedCopy>> {
+        match self.slot()? {
+            Some(slot) => self.resources.copies.whole(slot, &self.raw, queue).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn conversion(&self, to: Format, queue: &JobQueue) -> Result<Conversion> {
+        Ok(self.conversion_of(self.copy(queue).await?.as_ref(), to))
+    }
+
+    fn conversion_of(&self, copy: Option<&DecodedCopy>, to: Format) -> Conversion {
+        Conversion {
+            input: copy.map_or(&self.raw, |copy| &copy.text).clone(),
             from: self.seen.kind,
             to,
             settings: self.seen.settings.clone(),
-            parking: engine.parking.clone(),
-        })
+            decoders: self.resources.decoders.clone(),
+        }
     }
 
     fn change(&self) -> Change {
@@ -155,7 +136,7 @@ impl Source {
         };
         if now.is_same_version(&then) {
             Change::None
-        } else if now.size > then.size {
+        } else if now.has_grown_since(&then) {
             Change::Grew
         } else if (now.size, now.mtime) == (then.size, then.mtime)
             && self.file.metadata().is_ok_and(|file| file.nlink() == 0)
@@ -167,92 +148,102 @@ impl Source {
     }
 
     pub fn has_grown(&self) -> bool {
-        matches!(self.change(), Change::Grew)
+        self.change() == Change::Grew
     }
 
     pub fn is_unchanged(&self) -> bool {
         matches!(self.change(), Change::None | Change::Unlinked)
     }
 
+    pub fn is_unlinked(&self) -> bool {
+        self.change() == Change::Unlinked
+    }
+
+    /// Waits until any further change is sure to alter its stamp.
+    pub async fn settle(&self) {
+        let time_left = self.seen.stamp.time_to_settle();
+        if !time_left.is_zero() {
+            Delay::new(time_left).await;
+        }
+    }
+
     /// Whether it has grown, or does so within a writer's pause of its last change.
-    fn grows_soon(&self) -> bool {
+    async fn grows_soon(&self) -> bool {
         let deadline = Instant::now() + self.seen.stamp.time_until(PAUSE_IN_WRITING);
-        while matches!(self.change(), Change::None) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(10));
+        while self.change() == Change::None && Instant::now() < deadline {
+            Delay::new(Duration::from_millis(10)).await;
         }
         self.has_grown()
     }
 
-    /// Runs `pass` over one version of the source. It is told whether the source is growing, and
-    /// returns the extents that it read. Gives `None` if the source was edited meanwhile.
-    fn read_once<T>(
-        &self,
-        engine: &Engine,
-        lane: &Lane,
+    /// Opens `wanted` and gets the output of `pass`, from a cache if that has it. A pass that did not see
+    /// one version of the source is run again.
+    pub async fn read<P: Pass>(
+        wanted: &SourceFile,
         to: Format,
-        pass: &impl Fn(&Conversion, bool) -> Result<(T, Vec<Extent>)>,
-    ) -> Result<Option<T>> {
-        std::thread::sleep(self.seen.stamp.time_to_settle());
-        let is_text = matches!(self.seen.kind, Kind::Csv(_));
-        // A decoded copy stands still, so it is the bytes behind it that have to be checked.
-        let packed = self.needs_copy()?.then(|| Extent::read(&self.raw, 0..self.raw.len())).transpose()?;
-        let len = self.plain(engine, Some(lane))?.len();
-        let conversion = self.conversion(engine, to)?;
-        let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
-        let mut is_growing = is_text && !ends_a_line && self.grows_soon();
-        let mut result = pass(&conversion, is_growing);
-        // A line end inside quotes hides an unfinished record until the pass reaches it.
-        if is_text && !is_growing && (!ends_a_line || result.is_err()) && self.grows_soon() {
-            is_growing = true;
-            result = pass(&conversion, is_growing);
-        }
-        match self.change() {
-            Change::None | Change::Unlinked => Ok(Some(result?.0)),
-            Change::Grew | Change::Other if is_text => {
-                let (value, extents) = result?;
-                let (input, extents) =
-                    packed.map_or((&conversion.input, extents), |packed| (&self.raw, vec![packed]));
-                let is_intact = |extent: &Extent| {
-                    Extent::read(input, extent.range.clone()).is_ok_and(|now| now == *extent)
-                };
-                // Bytes that are still there prove an append only if the file has not been cut back.
-                let is_as_long = self.file.metadata().is_ok_and(|now| now.len() >= self.seen.stamp.size);
-                Ok((is_as_long && extents.iter().all(is_intact)).then_some(value))
+        pass: &P,
+        resources: &Arc<Resources>,
+        queue: &JobQueue,
+    ) -> Result<Found<P::Output>> {
+        let mut last_fault = Fault::Changed;
+        for _ in 0..ATTEMPTS {
+            let source = Self::open(wanted, resources)?;
+            let key = pass.key(&source.seen);
+            if let Some(output) = resources.load(key) {
+                return Ok(Found { source, output, is_new: false });
             }
-            Change::Grew | Change::Other => Ok(None),
+            match source.read_once(to, pass, queue).await {
+                Ok(output) => {
+                    let output = Arc::new(output);
+                    let keep = if source.change() == Change::None { Keep::OnDisk } else { Keep::InMemory };
+                    resources.store(key, &output, keep);
+                    return Ok(Found { source, output, is_new: true });
+                }
+                Err(fault) if source.is_unchanged() => return Err(fault),
+                // A file that is bad and growing is bad at each attempt, and then that is the cause.
+                Err(fault) if fault.to_string() == last_fault.to_string() && !fault.is_transient() => {
+                    return Err(fault);
+                }
+                Err(fault) => last_fault = fault,
+            }
         }
+        Err(Fault::Changed)
     }
-}
 
-/// Opens a source and gets something of it: through `recall` if that has it, or else through `pass`,
-/// which sees one version of the source and is run again if it did not. Also returns whether the
-/// result is new.
-pub(super) fn read_steadily<T>(
-    wanted: &SourceFile,
-    engine: &Engine,
-    lane: &Lane,
-    to: Format,
-    recall: impl Fn(&SourceFile) -> Option<T>,
-    pass: impl Fn(&SourceFile, &Conversion, bool) -> Result<(T, Vec<Extent>)>,
-) -> Result<(Source, T, bool)> {
-    let mut last_fault = Fault::Changed;
-    for _ in 0..ATTEMPTS {
-        let source = Source::open(wanted, engine)?;
-        if let Some(known) = recall(&source.seen) {
-            return Ok((source, known, false));
+    /// Fails with [`Fault::Changed`] if the source was edited meanwhile.
+    async fn read_once<P: Pass>(&self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
+        self.settle().await;
+        let is_text = matches!(self.seen.kind, Kind::Csv(_));
+        let copy = self.copy(queue).await?;
+        let conversion = self.conversion_of(copy.as_ref(), to);
+        let len = conversion.input.len();
+        let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
+        let is_growing = is_text && !ends_a_line && self.grows_soon().await;
+        let mut result = pass.run(&self.seen, &conversion, is_growing).await;
+        // A line end inside quotes hides an unfinished record until the pass reaches it.
+        if is_text && !is_growing && (!ends_a_line || result.is_err()) && self.grows_soon().await {
+            result = pass.run(&self.seen, &conversion, true).await;
         }
-        match source
-            .read_once(engine, lane, to, &|conversion, is_growing| pass(&source.seen, conversion, is_growing))
-        {
-            Ok(Some(value)) => return Ok((source, value, true)),
-            Err(fault) if source.is_unchanged() => return Err(fault),
-            // A file that is bad and growing is bad at each attempt, and then that is the cause.
-            Err(fault) if fault.to_string() == last_fault.to_string() && !fault.is_transient() => {
-                return Err(fault);
-            }
-            Err(fault) => last_fault = fault,
-            Ok(None) => last_fault = Fault::Changed,
+        if self.is_unchanged() {
+            return Ok(result?.0);
         }
+        if !is_text {
+            return Err(Fault::Changed);
+        }
+        let (output, extents) = result?;
+        self.check_only_appended(copy.map_or(extents, |copy| copy.packed.to_vec()), queue).await?;
+        Ok(output)
     }
-    Err(Fault::Changed)
+
+    async fn check_only_appended(&self, extents: Vec<Extent>, queue: &JobQueue) -> Result<()> {
+        // Bytes that are still there prove an append only if the file has not been cut back.
+        if !self.file.metadata().is_ok_and(|now| now.len() >= self.seen.stamp.size) {
+            return Err(Fault::Changed);
+        }
+        let checks = extents.into_iter().map(|extent| {
+            let raw = self.raw.clone();
+            queue.spawn(4 * LIGHT, async move { Ok(Extent::read(&raw, extent.range.clone())? == extent) })
+        });
+        queue.in_order(checks, |is_intact| if is_intact { Ok(()) } else { Err(Fault::Changed) }).await
+    }
 }

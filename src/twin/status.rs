@@ -1,28 +1,12 @@
-//! What an engine counts, and what it shows of that. The names are those of `status --json`.
+//! What an engine shows of itself. The names are those of `status --json`.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
-use super::Engine;
-use crate::digest::Digest;
-use crate::error::{Fault, shown};
-
-#[derive(Default)]
-pub(super) struct Counters {
-    pub source_bytes: Arc<AtomicU64>,
-    pub served_bytes: AtomicU64,
-    pub measures: AtomicU64,
-    pub surveys: AtomicU64,
-    pub decodes: AtomicU64,
-    pub renders: AtomicU64,
-    pub memory_hits: AtomicU64,
-    pub memory_misses: AtomicU64,
-    pub disk_hits: AtomicU64,
-    pub disk_misses: AtomicU64,
-}
+use super::measure::MeasureTask;
+use super::resources::Resources;
+use crate::error::shown;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct EngineStatus {
@@ -62,24 +46,24 @@ pub(crate) struct Progress {
     pub seconds: f64,
 }
 
-impl Engine {
-    pub fn status(&self) -> EngineStatus {
-        let counters = &self.counters;
-        EngineStatus {
-            threads: self.pool.threads(),
+impl EngineStatus {
+    pub(super) fn of(resources: &Resources, measuring: Vec<Progress>) -> Self {
+        let Resources { pool, memory, disk, counters, .. } = resources;
+        Self {
+            threads: pool.threads(),
             memory_cache: CacheStatus {
-                used_bytes: self.memory.used() + self.parking.charged(),
-                limit_bytes: self.memory.limit(),
+                used_bytes: memory.used() + resources.decoders_in_cache(),
+                limit_bytes: memory.limit(),
                 hits: counters.memory_hits.load(Relaxed),
                 misses: counters.memory_misses.load(Relaxed),
             },
-            disk_cache: self.disk.as_ref().map(|disk| CacheStatus {
+            disk_cache: disk.as_ref().map(|disk| CacheStatus {
                 used_bytes: disk.used(),
                 limit_bytes: disk.cap(),
                 hits: counters.disk_hits.load(Relaxed),
                 misses: counters.disk_misses.load(Relaxed),
             }),
-            cache_dir: self.disk.as_ref().map(|disk| shown(disk.dir())),
+            cache_dir: disk.as_ref().map(|disk| shown(disk.dir())),
             counters: Totals {
                 source_bytes_read: counters.source_bytes.load(Relaxed),
                 twin_bytes_served: counters.served_bytes.load(Relaxed),
@@ -88,24 +72,18 @@ impl Engine {
                 decodes: counters.decodes.load(Relaxed),
                 renders: counters.renders.load(Relaxed),
             },
-            measuring: self.measuring(),
+            measuring,
         }
     }
+}
 
-    pub fn measuring(&self) -> Vec<Progress> {
-        let mut measuring: Vec<Progress> =
-            self.state.lock().flights.values().map(|(flight, _)| flight.report()).collect();
-        measuring.sort_by(|a, b| a.twin.cmp(&b.twin));
-        measuring
-    }
-
-    /// Each twin that failed when it was last tried, with the key that its spec had then.
-    pub fn failures(&self) -> Vec<(PathBuf, Digest, Fault)> {
-        self.state
-            .lock()
-            .failures
-            .iter()
-            .map(|(name, (key, fault))| (name.clone(), *key, fault.clone()))
-            .collect()
+impl Progress {
+    pub(super) fn of(task: &MeasureTask) -> Self {
+        Self {
+            twin: shown(&task.spec.name),
+            progress: task.progress.get(),
+            source_bytes: task.spec.source.stamp.size,
+            seconds: task.started.elapsed().as_secs_f64(),
+        }
     }
 }

@@ -60,7 +60,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 impl Table {
     fn find(located: Located, format: Format) -> Result<Self> {
         let (path, outside) = (&located.path, located.outside(&located.path));
-        let is_folder = located.tree.absolute(path).is_dir();
+        let is_folder = located.tree.at(path).target_stamp().is_ok_and(|stamp| stamp.kind.is_dir());
         let files =
             if is_folder { files_below(&located, path, format)? } else { vec![file_for(&located, format)?] };
         if files.is_empty() {
@@ -126,7 +126,7 @@ fn is_hidden(name: &std::ffi::OsStr) -> bool {
 
 /// The tables in `format` in a folder and its partitions.
 fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
-    let listing = located.tree.list(folder).or_cannot("list", &located.outside(folder))?;
+    let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
     let mut files = Vec::new();
     for entry in listing.shown.iter().filter(|entry| !is_hidden(&entry.name)) {
         let path = folder.join(&entry.name);
@@ -147,14 +147,14 @@ fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<P
 /// The name under which the table at the located path shows in `format`.
 fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
     let spec = located.spec(&located.path, Some(format))?;
-    let source = spec.source.path.strip_prefix(located.tree.root()).unwrap_or(&spec.source.path);
-    let is_twin = matches!(located.tree.lookup(&located.path), Ok(Entry::Twin(_)));
+    let source = spec.source.location.path();
+    let is_twin = matches!(located.tree.lookup(&located.tree.at(&located.path)), Ok(Entry::Twin(_)));
     if spec.source.kind.is(format) || (is_twin && spec.to == format) {
         return Ok(if spec.source.kind.is(format) { source } else { &located.path }.to_owned());
     }
     let (folder, mut long_name) = (source.parent().unwrap_or(source), source.as_os_str().to_owned());
     long_name.push(format.extension());
-    let listing = located.tree.list(folder).or_cannot("list", &located.outside(folder))?;
+    let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
     let is_its_twin = |name: &&std::ffi::OsStr| {
         listing.twin(name).is_some_and(|(of, _, to)| Some(of) == source.file_name() && to == format)
     };

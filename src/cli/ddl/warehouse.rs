@@ -80,7 +80,7 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
 fn location(table: &Table, dialect: Dialect) -> &Path {
     let (tree, first) = (&table.located.tree, &table.files[0]);
     let folder = first.parent().unwrap_or(first);
-    let listing = tree.list(folder);
+    let listing = tree.list(&tree.at(folder));
     let visible = listing.iter().flat_map(|listing| &listing.shown).filter(|shown| !is_hidden(&shown.name));
     let strangers = visible
         .filter(|shown| partition(&shown.name).is_none() && !table.files.contains(&folder.join(&shown.name)));

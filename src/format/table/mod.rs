@@ -1,16 +1,16 @@
 //! Twins of sources that already are typed tables: Parquet and ORC.
 //!
 //! A row group or stripe can hold gigabytes, so it is cut into slices of rows. Its decoder is
-//! parked after each slice, and the next slice carries on from there.
+//! kept after each slice, and the next slice carries on from there.
 
+mod decoders;
 mod measure;
-mod parking;
 mod render;
 
 use std::sync::Arc;
 
+pub(crate) use self::decoders::DecoderCache;
 pub(super) use self::measure::measure;
-pub(crate) use self::parking::Parking;
 pub(super) use self::render::{Renderer, preview};
 use super::column::{Column, MAX_COLUMNS, MAX_DEPTH, Node, Values};
 use crate::error::{Fault, Result};

@@ -1,14 +1,14 @@
 //! Turns a slice of rows into CSV text or into a Parquet row group.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use super::parking::Lot;
-use super::{Batch, Decoder, Group, Reach, TableSource};
+use super::decoders::{Cursor, DecoderCache};
+use super::{Batch, Group, Reach, TableSource};
 use crate::error::{Fault, Result};
-use crate::format::column::{Column, Node};
+use crate::format::column::{Column, Node, leaves};
 use crate::format::csv::write::Formatter;
 use crate::format::layout::{ColumnReport, Slice};
 use crate::format::orc::OrcSource;
@@ -23,24 +23,15 @@ pub(crate) struct Renderer {
     /// The Parquet to write, or `None` for CSV.
     pub(super) target: Option<Table>,
     settings: Arc<Settings>,
-    lot: Lot,
+    decoders: Arc<DecoderCache>,
+    /// Tells its decoders from those of other renderers.
+    id: u64,
     reach: Reach,
 }
 
-/// A decoder at a row of its group.
-pub(super) struct Cursor {
-    pub group: usize,
-    pub row: u64,
-    decoder: Box<dyn Decoder>,
-    batch: Batch,
-    /// Goes with the decoder, since it holds the text of the decoder's dictionaries.
-    formatter: Formatter,
-}
-
-impl Cursor {
-    pub fn weight(&self) -> u64 {
-        let batch: usize = self.batch.iter().map(|leaf| leaf.column.weight()).sum();
-        (self.decoder.weight() + 3 * batch) as u64
+impl Drop for Renderer {
+    fn drop(&mut self) {
+        self.decoders.remove_all(self.id);
     }
 }
 
@@ -68,6 +59,7 @@ impl Sink {
 
 impl Renderer {
     pub fn open(conversion: &Conversion, target: Option<&Table>) -> Result<Self> {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
         let input = conversion.input.clone();
         let source: Box<dyn TableSource> = match conversion.from {
             Kind::Orc => Box::new(OrcSource::open(input, target.map(|table| &table.schema[..]))?),
@@ -78,7 +70,8 @@ impl Renderer {
             source,
             target: target.cloned(),
             settings: conversion.settings.clone(),
-            lot: Lot::new(conversion.parking.clone()),
+            decoders: conversion.decoders.clone(),
+            id: OPENED.fetch_add(1, Relaxed),
             reach: Reach::AllRows,
         })
     }
@@ -100,8 +93,17 @@ impl Renderer {
         Formatter::new(self.schema(), &self.settings)
     }
 
-    fn cursor_at(&self, group: usize, row: u64) -> Result<Cursor> {
-        let mut cursor = match self.lot.take(group, row) {
+    pub fn weight(&self) -> u64 {
+        /// What the description of one column chunk takes once it is parsed.
+        const CHUNK: usize = 512;
+        ((self.groups.len() + 1) * leaves(self.schema()).len() * CHUNK) as u64
+    }
+
+    pub(super) fn cursor_at(&self, group: usize, row: u64) -> Result<Cursor> {
+        if group >= self.groups.len() {
+            return Err(Fault::Changed);
+        }
+        let mut cursor = match self.decoders.take(self.id, group, row) {
             Some(cursor) => cursor,
             None => Cursor {
                 group,
@@ -117,14 +119,26 @@ impl Renderer {
         Ok(cursor)
     }
 
-    /// Pours `rows` into `sink`, or as many as bring it to `enough` bytes.
-    pub(super) fn pour(&self, group: usize, rows: Range<u64>, enough: u64, sink: &mut Sink) -> Result<Slice> {
-        let group_rows = self.groups.get(group).ok_or(Fault::Changed)?.rows;
-        let mut cursor = self.cursor_at(group, rows.start)?;
+    /// Keeps a decoder for whichever slice of its group is asked for next.
+    pub(super) fn put_back(&self, cursor: Cursor) {
+        if cursor.row < self.groups[cursor.group].rows {
+            self.decoders.put(self.id, cursor);
+        }
+    }
+
+    /// Reads the rows before `end` into `sink`, or as many as bring it to `enough` bytes.
+    pub(super) fn read_slice(
+        &self,
+        cursor: &mut Cursor,
+        end: u64,
+        enough: u64,
+        sink: &mut Sink,
+    ) -> Result<Slice> {
+        let start = cursor.row;
         // A batch's cells should stay in the processor's cache until they are laid out.
         let batch_rows = (16_384 / self.schema().len().max(1)).clamp(128, 1024) as u64;
-        while cursor.row < rows.end && sink.size() < enough {
-            let most = batch_rows.min(rows.end - cursor.row) as usize;
+        while cursor.row < end && sink.size() < enough {
+            let most = batch_rows.min(end - cursor.row) as usize;
             let count = cursor.decoder.read(most, &mut cursor.batch)?;
             match sink {
                 Sink::Length(len) => *len += cursor.formatter.length(&cursor.batch, count)?,
@@ -139,11 +153,7 @@ impl Renderer {
             }
             cursor.row += count as u64;
         }
-        let slice = Slice { group, rows: rows.start..cursor.row, checksum: cursor.decoder.take_checksum() };
-        if cursor.row < group_rows {
-            self.lot.park(cursor);
-        }
-        Ok(slice)
+        Ok(Slice { group: cursor.group, rows: start..cursor.row, checksum: cursor.decoder.take_checksum() })
     }
 
     pub(super) fn encode(&self, slice: &Slice, columns: Vec<Column>) -> Result<(Vec<u8>, RowGroup)> {
@@ -160,9 +170,11 @@ impl Renderer {
             Some(_) => (Sink::Columns(Vec::new()), u64::MAX),
             None => (Sink::text(len as usize), len + 1),
         };
-        if self.pour(slice.group, slice.rows.clone(), enough, &mut sink)? != *slice {
+        let mut cursor = self.cursor_at(slice.group, slice.rows.start)?;
+        if self.read_slice(&mut cursor, slice.rows.end, enough, &mut sink)? != *slice {
             return Err(Fault::Changed);
         }
+        self.put_back(cursor);
         match sink {
             Sink::Text(text) => Ok(text.into()),
             Sink::Columns(columns) => Ok(Bytes::copy_from_slice(&self.encode(slice, columns)?.0)),
@@ -172,7 +184,11 @@ impl Renderer {
 }
 
 pub(in crate::format) fn preview(conversion: &Conversion, len: usize) -> Result<(Bytes, bool)> {
-    let with = |reach| first_bytes(&Renderer { reach, ..Renderer::open(conversion, None)? }, len);
+    let with = |reach| {
+        let mut renderer = Renderer::open(conversion, None)?;
+        renderer.reach = reach;
+        first_bytes(&renderer, len)
+    };
     with(Reach::FirstRows).or_else(|_| with(Reach::AllRows))
 }
 
@@ -181,7 +197,11 @@ fn first_bytes(renderer: &Renderer, len: usize) -> Result<(Bytes, bool)> {
     let mut is_whole = true;
     for (at, group) in renderer.groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
         is_whole = sink.size() < len as u64
-            && renderer.pour(at, 0..group.rows, len as u64, &mut sink)?.rows.end == group.rows;
+            && renderer
+                .read_slice(&mut renderer.cursor_at(at, 0)?, group.rows, len as u64, &mut sink)?
+                .rows
+                .end
+                == group.rows;
         if !is_whole {
             break;
         }

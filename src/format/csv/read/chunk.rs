@@ -73,7 +73,7 @@ impl Tally {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Aim {
+pub(super) enum ReadMode {
     /// Gather evidence.
     Survey,
     /// Gather evidence, and encode unless it contradicts the plan.
@@ -122,12 +122,12 @@ impl Reader {
     }
 
     /// Reads the records that start in `range`, which must itself start with one.
-    pub fn read(&self, range: Range<u64>, plan: &Plan, aim: Aim) -> Result<Chunk> {
+    pub fn read(&self, range: Range<u64>, plan: &Plan, mode: ReadMode) -> Result<Chunk> {
         let builders = plan
             .readings
             .iter()
             .enumerate()
-            .map(|(at, &reading)| Builder::new(reading, self.pin(at), aim != Aim::Render));
+            .map(|(at, &reading)| Builder::new(reading, self.pin(at), mode != ReadMode::Render));
         let mut pass = Pass {
             reader: self,
             builders: builders.collect(),
@@ -144,12 +144,12 @@ impl Reader {
                 encoded: None,
             },
         };
-        pass.run(range.end.min(self.grammar.end), aim)?;
+        pass.run(range.end.min(self.grammar.end), mode)?;
         let Pass { mut builders, mut chunk, .. } = pass;
         let is_sound = chunk.fatal.is_none()
             && chunk.widest <= builders.len()
             && !builders.iter().any(|builder| builder.is_contradicted);
-        if aim != Aim::Survey && is_sound && chunk.rows > 0 {
+        if mode != ReadMode::Survey && is_sound && chunk.rows > 0 {
             chunk.encoded =
                 Some(plan.encode(chunk.rows, chunk.extent.range.end - range.start, &mut builders)?);
         }
@@ -174,7 +174,7 @@ enum Progress {
 }
 
 impl Pass<'_> {
-    fn run(&mut self, limit: u64, aim: Aim) -> Result<()> {
+    fn run(&mut self, limit: u64, mode: ReadMode) -> Result<()> {
         let Reader { input, grammar, .. } = self.reader;
         let start = self.chunk.extent.range.start;
         // A wide table needs more text for each column to have a run of cells.
@@ -204,12 +204,12 @@ impl Pass<'_> {
                     self.chunk.extent.range.end += len as u64;
                     self.chunk.lines += lines;
                     // Growing each column by doubling would copy it several times.
-                    let expected = if offset == start && aim != Aim::Survey {
+                    let expected = if offset == start && mode != ReadMode::Survey {
                         1.05 * (limit - start) as f64 / len as f64
                     } else {
                         0.0
                     };
-                    self.tidy(aim, expected);
+                    self.tidy(mode, expected);
                 }
                 Progress::NeedsMore { quote_at } if filled > MAX_RECORD => {
                     self.stop_at(
@@ -226,10 +226,10 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn tidy(&mut self, aim: Aim, expected: f64) {
+    fn tidy(&mut self, mode: ReadMode, expected: f64) {
         for (builder, is_used) in self.builders.iter_mut().zip(&mut self.chunk.is_used) {
             *is_used |= builder.has_values() || builder.evidence.marks != 0;
-            if aim == Aim::Survey {
+            if mode == ReadMode::Survey {
                 builder.clear();
             } else if expected > 2.0 && self.padding == 0 {
                 builder.reserve(expected - 1.0);

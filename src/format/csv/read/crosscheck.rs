@@ -1,6 +1,6 @@
 //! Holds the fast splitter and the quick readers against their plain counterparts.
 
-use super::chunk::{Aim, Grammar, Reader};
+use super::chunk::{Grammar, ReadMode, Reader};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
 use crate::format::Conversion;
@@ -22,7 +22,7 @@ pub(crate) fn check_fast_against_plain(conversion: &Conversion) {
     for _ in 0..2 {
         let plan = Decision::new(&fast, &shape, &findings, None).plan;
         let [a, b] = [&fast, &plain]
-            .map(|reader| reader.read(shape.data.clone(), &plan, Aim::Measure).expect("memory reads"));
+            .map(|reader| reader.read(shape.data.clone(), &plan, ReadMode::Measure).expect("memory reads"));
         assert_eq!(a.fatal, b.fatal);
         if a.fatal.is_some() {
             return;

@@ -9,11 +9,11 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Aim, Chunk, Flaw, Grammar, Reader};
-use super::folder::Survey;
-use super::notes::Scribe;
+use super::chunk::{Chunk, Flaw, Grammar, ReadMode, Reader};
+use super::notes::Diagnostics;
 use super::plan::{Decision, Findings, Plan};
 use super::shape::Shape;
+use super::shared_schema::FileEvidence;
 use super::split::plain::{self, Fields, Stop};
 use super::split::{Dialect, next_line};
 use super::typing::{Evidence, Place, Proofs};
@@ -22,54 +22,75 @@ use crate::error::{Fault, Result};
 use crate::format::layout::{self, Extent, Layout, Origin, Segment};
 use crate::format::parquet::write::RowGroup;
 use crate::format::{Conversion, Measure, names};
-use crate::pool::Task;
+use crate::pool::{HEAVY, LIGHT, Task};
 use crate::settings::{Escape, Settings};
 
 const CHUNK: u64 = 16 << 20;
 /// The text that the first plan is guessed from.
 const TRIAL: u64 = 64 << 10;
 
-pub(crate) fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
-    let pass = Pass::best(conversion, measure, Aim::Measure)?;
+pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
+    let pass = Pass::best(conversion, measure, ReadMode::Measure).await?;
     let mut decision = pass.decide();
     let mut report = report::report(&pass.reader, &pass.shape, &pass.findings, &decision)?;
     report.notes.extend(pass.notes.iter().cloned().chain(decision.notes.drain(..)));
     let plan = Arc::new(decision.plan);
 
-    let mut extents = vec![pass.preamble];
-    extents.extend(pass.parts.iter().map(|part| part.chunk.extent.clone()));
+    let extents = pass.extents();
     let mut parts: Vec<Part> = pass.parts.into_iter().filter(|part| part.chunk.rows > 0).collect();
-    let mut stale: Vec<&mut Part> =
-        parts.iter_mut().filter(|part| part.group.is_none() || part.plan != plan).collect();
-    let ranges: Vec<_> = stale.iter().map(|part| part.chunk.extent.range.clone()).collect();
-    let jobs = ranges.into_iter().map(|range| {
-        let (reader, plan, measure) = (pass.reader.clone(), plan.clone(), measure.clone());
-        move || Part::read(&reader, range, plan, Aim::Render, &measure)
-    });
-    let total = stale.len() as u64;
-    for ((part, again), done) in stale.iter_mut().zip(measure.lane.in_order(jobs)).zip(1..) {
-        let again = again?;
-        part.group =
-            Some(again.group.filter(|_| again.chunk.extent == part.chunk.extent).ok_or(Fault::Changed)?);
-        measure.observer.progress(done, total);
-    }
+    encode_stale_parts(&mut parts, &pass.reader, &plan, measure).await?;
     let groups = parts.into_iter().filter_map(|part| part.group).collect();
     let recipe = Recipe { grammar: pass.reader.grammar.clone(), plan: Plan::clone(&plan) };
     Ok((Layout::parquet(&plan.table, groups, layout::Recipe::FromCsv(recipe.into()), report), extents))
 }
 
-/// Reads a source for its evidence alone. It fails if the source's own twin must.
-pub(crate) fn survey(conversion: &Conversion, measure: &Measure) -> Result<Survey> {
-    let pass = Pass::best(conversion, measure, Aim::Survey)?;
+/// Encodes under the final `plan` the parts that were encoded under another, or not at all.
+async fn encode_stale_parts(
+    parts: &mut [Part],
+    reader: &Arc<Reader>,
+    plan: &Arc<Plan>,
+    measure: &Measure,
+) -> Result<()> {
+    let stale: Vec<&mut Part> =
+        parts.iter_mut().filter(|part| part.group.is_none() || part.plan != *plan).collect();
+    let ranges: Vec<_> = stale.iter().map(|part| part.chunk.extent.range.clone()).collect();
+    let tasks = ranges.into_iter().map(|range| {
+        let (reader, plan, own_measure) = (reader.clone(), plan.clone(), measure.clone());
+        let weight = chunk_weight(&range);
+        measure
+            .queue
+            .spawn(weight, async move { Part::read(&reader, range, plan, ReadMode::Render, &own_measure) })
+    });
+    let (total, mut stale) = (stale.len() as u64, stale.into_iter().zip(1..));
+    let replace = |again: Part| {
+        let (part, done) = stale.next().expect("one task for each stale part");
+        part.group =
+            Some(again.group.filter(|_| again.chunk.extent == part.chunk.extent).ok_or(Fault::Changed)?);
+        measure.observer.progress(done, total);
+        Ok(())
+    };
+    measure.queue.in_order(tasks, replace).await
+}
+
+/// The memory that reading and encoding a chunk is expected to take.
+fn chunk_weight(range: &Range<u64>) -> u64 {
+    (2 * range.end.saturating_sub(range.start)).clamp(LIGHT, HEAVY)
+}
+
+/// Reads a source for its evidence alone, and returns that with every stretch that was read. It fails if
+/// the source's own twin must.
+pub(crate) async fn survey(
+    conversion: &Conversion,
+    measure: &Measure,
+) -> Result<(FileEvidence, Vec<Extent>)> {
+    let pass = Pass::best(conversion, measure, ReadMode::Survey).await?;
     report::check(&pass.reader, &pass.findings, &pass.decide(), false)?;
     let columns = pass.findings.names(&pass.shape).into_iter().zip(&pass.findings.evidence).enumerate();
     let columns = columns.map(|(field, (name, evidence))| {
         (name, pass.reader.pin(field), Evidence { witnesses: Vec::new(), ..evidence.clone() })
     });
-    Ok(Survey {
-        columns: columns.collect(),
-        proofs: Proofs::of(&pass.findings.evidence, pass.shape.dialect.delimiter),
-    })
+    let proofs = Proofs::of(&pass.findings.evidence, pass.shape.dialect.delimiter);
+    Ok((FileEvidence { columns: columns.collect(), proofs }, pass.extents()))
 }
 
 /// A chunk that was read, and its row group if it was encoded.
@@ -84,10 +105,10 @@ impl Part {
         reader: &Reader,
         range: Range<u64>,
         plan: Arc<Plan>,
-        aim: Aim,
+        mode: ReadMode,
         measure: &Measure,
     ) -> Result<Self> {
-        let mut chunk = reader.read(range, &plan, aim)?;
+        let mut chunk = reader.read(range, &plan, mode)?;
         let group = chunk.encoded.take().map(|(bytes, group)| {
             (Segment::row_group(&bytes, Origin::Text(chunk.extent.clone()), &*measure.observer), group)
         });
@@ -110,12 +131,12 @@ struct Pass<'a> {
 impl<'a> Pass<'a> {
     /// Reads the source. If its quotes go wrong somewhere past the sample that the dialect was
     /// detected from, another way of quoting that the whole file bears out takes its place.
-    fn best(conversion: &Conversion, measure: &'a Measure, aim: Aim) -> Result<Self> {
-        let mut pass = Self::run(conversion, &conversion.settings, measure, aim)?;
+    async fn best(conversion: &Conversion, measure: &'a Measure, mode: ReadMode) -> Result<Self> {
+        let mut pass = Self::run(conversion, &conversion.settings, measure, mode).await?;
         if let Some(place) = pass.first_trouble() {
             let nearby = conversion.input.read(place.offset.saturating_sub(TRIAL)..place.offset + TRIAL)?;
             for settings in other_quoting(&conversion.settings, pass.shape.dialect, &nearby) {
-                match Self::run(conversion, &settings, measure, aim) {
+                match Self::run(conversion, &settings, measure, mode).await {
                     Ok(other)
                         if other.fatal.is_none()
                             && other.first_trouble().is_none()
@@ -130,9 +151,16 @@ impl<'a> Pass<'a> {
             }
         }
         match pass.fatal {
-            Some((flaw, place)) => Err(Scribe::of(&pass.reader).flaw(flaw, place, pass.shape.names.len())),
+            Some((flaw, place)) => {
+                Err(Diagnostics::of(&pass.reader).flaw(flaw, place, pass.shape.names.len()))
+            }
             None => Ok(pass),
         }
+    }
+
+    fn extents(&self) -> Vec<Extent> {
+        let chunks = self.parts.iter().map(|part| &part.chunk.extent);
+        [&self.preamble].into_iter().chain(chunks).cloned().collect()
     }
 
     /// The first flaw that another way of quoting might mend.
@@ -150,11 +178,16 @@ impl<'a> Pass<'a> {
     }
 
     fn decide(&self) -> Decision {
-        Decision::new(&self.reader, &self.shape, &self.findings, self.measure.folder.as_deref())
+        Decision::new(&self.reader, &self.shape, &self.findings, self.measure.shared_schema.as_deref())
     }
 
     /// `detecting` is the settings that the shape is found with.
-    fn run(conversion: &Conversion, detecting: &Settings, measure: &'a Measure, aim: Aim) -> Result<Self> {
+    async fn run(
+        conversion: &Conversion,
+        detecting: &Settings,
+        measure: &'a Measure,
+        mode: ReadMode,
+    ) -> Result<Self> {
         let shape = Shape::of(&conversion.input, detecting, measure.is_growing)?;
         let (types, mut notes) = (&conversion.settings.types, Vec::new());
         let mut pins = vec![None; shape.names.len()];
@@ -187,18 +220,18 @@ impl<'a> Pass<'a> {
             notes,
             shape,
         };
-        pass.read_chunks(aim)?;
+        pass.read_chunks(mode).await?;
         Ok(pass)
     }
 
     fn first_plan(&self) -> Result<Plan> {
         let start = self.shape.data.start;
         let mut findings = Findings::new(&self.shape);
-        findings.add(&self.reader.read(start..start + TRIAL, &self.decide().plan, Aim::Survey)?);
-        Ok(Decision::new(&self.reader, &self.shape, &findings, self.measure.folder.as_deref()).plan)
+        findings.add(&self.reader.read(start..start + TRIAL, &self.decide().plan, ReadMode::Survey)?);
+        Ok(Decision::new(&self.reader, &self.shape, &findings, self.measure.shared_schema.as_deref()).plan)
     }
 
-    fn read_chunks(&mut self, aim: Aim) -> Result<()> {
+    async fn read_chunks(&mut self, mode: ReadMode) -> Result<()> {
         let data = self.shape.data.clone();
         let mut plan = Arc::new(self.first_plan()?);
         let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size);
@@ -206,9 +239,9 @@ impl<'a> Pass<'a> {
         let mut running: VecDeque<(u64, Task<Part>)> = VecDeque::new();
         let mut next = data.start;
         loop {
-            for cut in cuts.by_ref().take(self.measure.lane.window() - running.len()) {
+            for cut in cuts.by_ref().take(self.measure.queue.window() - running.len()) {
                 let guess = (cut.start > data.start).then_some(is_careful);
-                running.push_back((cut.end, self.spawn(cut, guess, &plan, aim)));
+                running.push_back((cut.end, self.spawn(cut, guess, &plan, mode)));
             }
             let Some((limit, task)) = running.pop_front() else {
                 return Ok(());
@@ -217,7 +250,7 @@ impl<'a> Pass<'a> {
             if limit <= next {
                 continue;
             }
-            let mut part = task.wait()?;
+            let mut part = task.await?;
             while part.chunk.extent.range.start != next || part.chunk.widest > part.plan.readings.len() {
                 if part.chunk.extent.range.start == next {
                     self.findings.widen(part.chunk.widest);
@@ -225,7 +258,7 @@ impl<'a> Pass<'a> {
                 } else {
                     is_careful = true;
                 }
-                part = self.spawn(next..limit, None, &plan, aim).wait()?;
+                part = self.spawn(next..limit, None, &plan, mode).await?;
             }
             self.fatal = part.chunk.fatal.map(|(flaw, place)| (flaw, place.after(self.findings.lines)));
             self.findings.add(&part.chunk);
@@ -242,12 +275,12 @@ impl<'a> Pass<'a> {
     }
 
     /// Reads a chunk on the pool. With `guess`, its start is looked for first, carefully or not.
-    fn spawn(&self, range: Range<u64>, guess: Option<bool>, plan: &Arc<Plan>, aim: Aim) -> Task<Part> {
+    fn spawn(&self, range: Range<u64>, guess: Option<bool>, plan: &Arc<Plan>, mode: ReadMode) -> Task<Part> {
         let (reader, plan, measure) = (self.reader.clone(), plan.clone(), self.measure.clone());
-        self.measure.lane.spawn(move || {
+        self.measure.queue.spawn(chunk_weight(&range), async move {
             let start =
                 guess.map_or(Ok(range.start), |is_careful| guess_start(&reader, range.start, is_careful))?;
-            Part::read(&reader, start..range.end, plan, aim, &measure)
+            Part::read(&reader, start..range.end, plan, mode, &measure)
         })
     }
 }

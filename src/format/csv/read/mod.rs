@@ -8,13 +8,13 @@ mod builder;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod crosscheck;
-mod folder;
 mod header;
 mod measure;
 mod notes;
 mod plan;
 mod report;
 mod shape;
+mod shared_schema;
 mod sniff;
 mod split;
 mod typing;
@@ -24,12 +24,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use self::chunk::{Aim, Grammar, Reader};
+use self::chunk::{Grammar, ReadMode, Reader};
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::crosscheck::check_fast_against_plain;
-pub(crate) use self::folder::{Folder, Survey, heading};
 pub(crate) use self::measure::{measure, survey};
 use self::plan::Plan;
+pub(crate) use self::shared_schema::{FileEvidence, SharedSchema, header_key};
 use crate::error::{Fault, Result};
 use crate::format::Conversion;
 use crate::format::column::Node;
@@ -62,7 +62,7 @@ impl Renderer {
     }
 
     pub fn render(&self, extent: &Extent) -> Result<Bytes> {
-        let chunk = self.reader.read(extent.range.clone(), &self.recipe.plan, Aim::Render)?;
+        let chunk = self.reader.read(extent.range.clone(), &self.recipe.plan, ReadMode::Render)?;
         let encoded = chunk.encoded.filter(|_| chunk.extent == *extent);
         Ok(Bytes::copy_from_slice(&encoded.ok_or(Fault::Changed)?.0))
     }

@@ -32,7 +32,7 @@ const TOTAL_LABELS: &[&str] = &[
     "合計",
 ];
 
-pub(super) struct Scribe<'a> {
+pub(super) struct Diagnostics<'a> {
     pub input: &'a Input,
     pub settings: &'a Settings,
     pub dialect: Dialect,
@@ -59,7 +59,7 @@ pub(super) struct Objection<'a> {
     pub remedy: Remedy,
 }
 
-impl<'a> Scribe<'a> {
+impl<'a> Diagnostics<'a> {
     pub fn of(reader: &'a Reader) -> Self {
         Self { input: &reader.input, settings: &reader.settings, dialect: reader.grammar.dialect }
     }

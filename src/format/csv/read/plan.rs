@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::builder::{Builder, leaf_type};
 use super::chunk::{Chunk, Reader, Tally};
-use super::folder::Folder;
 use super::shape::Shape;
+use super::shared_schema::SharedSchema;
 use super::typing::{Evidence, Proofs, Reading, Verdict, decide};
 use crate::error::Result;
 use crate::format::column::{Column, LeafType, Node, NodeKind, Physical, Repetition, Values};
@@ -97,11 +97,11 @@ pub(super) struct Decision {
 }
 
 impl Decision {
-    pub fn new(reader: &Reader, shape: &Shape, findings: &Findings, folder: Option<&Folder>) -> Self {
+    pub fn new(reader: &Reader, shape: &Shape, findings: &Findings, shared: Option<&SharedSchema>) -> Self {
         let settings = &*reader.settings;
         let proofs = Proofs::of(&findings.evidence, shape.dialect.delimiter);
-        let siblings = folder.map_or(&[][..], |folder| &folder.columns);
-        let shared_proofs = folder.map_or(proofs, |folder| proofs.and(folder.proofs));
+        let siblings = shared.map_or(&[][..], |shared| &shared.columns);
+        let shared_proofs = shared.map_or(proofs, |shared| proofs.and(shared.proofs));
         let place_of: HashMap<String, usize> =
             siblings.iter().map(|column| column.name.to_lowercase()).zip(0..).collect();
         let mut names: Vec<String> = siblings.iter().map(|column| column.name.clone()).collect();

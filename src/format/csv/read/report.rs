@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use super::chunk::{Flaw, Reader};
-use super::notes::{Objection, Scribe, pin_setting};
+use super::notes::{Diagnostics, Objection, pin_setting};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
 use super::typing::marks::{self, style, styled};
@@ -56,7 +56,7 @@ pub(super) fn check(reader: &Reader, findings: &Findings, decision: &Decision, i
         Some((witness.place, problem, remedy))
     });
     match faults.min_by_key(|(place, ..)| place.offset) {
-        Some((place, problem, remedy)) => Err(Scribe::of(reader).fault(place, problem, Some(remedy))),
+        Some((place, problem, remedy)) => Err(Diagnostics::of(reader).fault(place, problem, Some(remedy))),
         None => Ok(()),
     }
 }
@@ -68,9 +68,10 @@ pub(super) fn report(
     decision: &Decision,
 ) -> Result<Report> {
     check(reader, findings, decision, true)?;
-    let scribe = Scribe::of(reader);
+    let diagnostics = Diagnostics::of(reader);
     let mut notes = shape.notes.clone();
-    notes.extend(findings.tally.0.iter().map(|&(flaw, place, count)| scribe.tallied(flaw, place, count)));
+    notes
+        .extend(findings.tally.0.iter().map(|&(flaw, place, count)| diagnostics.tallied(flaw, place, count)));
     let dropped = findings.evidence.len() - decision.alone.len();
     if dropped > 0 {
         notes.push(format!(
@@ -80,7 +81,7 @@ pub(super) fn report(
     }
     let on_columns = column_notes(reader, findings, decision);
     if !on_columns.iter().any(|note| note.contains("set skip_footer")) {
-        notes.extend(scribe.totals_row(&shape.data)?);
+        notes.extend(diagnostics.totals_row(&shape.data)?);
     }
     notes.extend(on_columns);
 
@@ -92,7 +93,7 @@ pub(super) fn report(
             why(reader, findings, decision, field)
         }),
     });
-    let mut dialect = scribe.dialect_parts();
+    let mut dialect = diagnostics.dialect_parts();
     let mut pin: Vec<String> =
         dialect.iter().map(|part| format!("{} = {}", part.name, toml_string(&part.value))).collect();
     for (name, value, is_set) in [

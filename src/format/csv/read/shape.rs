@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::MAX_RECORD;
 use super::chunk::Flaw;
 use super::header::FirstRow;
-use super::notes::Scribe;
+use super::notes::Diagnostics;
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
@@ -97,7 +97,7 @@ impl Shape {
         }
         let dialect = found.sample.dialect;
         let place = |at: usize| Place { lines_before: count_lines(&text[..at]), offset: at as u64 };
-        let scribe = Scribe { input, settings, dialect };
+        let diagnostics = Diagnostics { input, settings, dialect };
         let Some(first) = found.table().first() else {
             let (at, flaw) = match found.sample.stop {
                 Some(Stop::OpenQuote { at, .. }) => (at, Flaw::OpenQuote),
@@ -105,12 +105,12 @@ impl Shape {
                 None if is_last => return Err(Fault::Empty),
                 _ => (start, Flaw::TooLong { is_quoted: false }),
             };
-            return Err(scribe.flaw(flaw, place(at), 0));
+            return Err(diagnostics.flaw(flaw, place(at), 0));
         };
         let has_header = settings.header.unwrap_or(found.top.first_row != FirstRow::Data);
         let data_start = if has_header { first.bytes.end } else { first.bytes.start };
         if let Err(invalid) = std::str::from_utf8(&text[start..data_start]) {
-            return Err(scribe.flaw(Flaw::Encoding, place(start + invalid.valid_up_to()), 0));
+            return Err(diagnostics.flaw(Flaw::Encoding, place(start + invalid.valid_up_to()), 0));
         }
         let name = |column| match has_header {
             true => String::from_utf8_lossy(&found.sample.cell(first, column).0).trim().to_owned(),

@@ -1,66 +1,17 @@
-//! What `stat` says of a file, and the safe ways to open one.
+//! What `stat` says of a file, and what that proves about its contents.
 
 use std::fs::{File, FileType, Metadata};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{Mode, OFlags, ResolveFlags};
 use serde::Serialize;
 
 /// File times advance by ticks, so a second change within this long of the first may not show.
 const TICK: Duration = Duration::from_millis(20);
 /// The tick of filesystems that keep no fractions of a second: one second for sshfs, two for FAT.
 const COARSE_TICK: Duration = Duration::from_secs(2);
-
-/// Whether symbolic links on the way to a file are followed.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Links {
-    Follow,
-    /// For a mount that others use: a link would lend them the daemon's rights.
-    Refuse,
-}
-
-impl Links {
-    /// Opens for reading, without waiting on a FIFO.
-    pub fn open(self, path: &Path, flags: OFlags) -> io::Result<File> {
-        let waits =
-            if flags.contains(OFlags::PATH) { OFlags::empty() } else { OFlags::NONBLOCK | OFlags::NOCTTY };
-        let flags = flags | waits | OFlags::CLOEXEC;
-        let opened = match self {
-            Self::Follow => rustix::fs::open(path, flags, Mode::empty()),
-            Self::Refuse => {
-                rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-            }
-        };
-        Ok(opened?.into())
-    }
-
-    pub fn open_regular(self, path: &Path) -> io::Result<(File, Stamp)> {
-        let file = self.open(path, OFlags::RDONLY)?;
-        let stamp = Stamp::of_file(&file)?;
-        if !stamp.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        Ok((file, stamp))
-    }
-
-    /// The stamp of `path` itself, even if that is a link.
-    pub fn stamp(self, path: &Path) -> io::Result<Stamp> {
-        match self {
-            Self::Follow => {
-                Ok(Stamp::new(&path.symlink_metadata()?, |acl| rustix::fs::lgetxattr(path, ACL, acl)))
-            }
-            Self::Refuse => {
-                let file = self.open(path, OFlags::PATH | OFlags::NOFOLLOW)?;
-                let same_file = format!("/proc/self/fd/{}", file.as_raw_fd());
-                Ok(Stamp::new(&file.metadata()?, |acl| rustix::fs::getxattr(&same_file, ACL, acl)))
-            }
-        }
-    }
-}
 
 const ACL: &str = "system.posix_acl_access";
 
@@ -84,14 +35,15 @@ pub(crate) struct Stamp {
     pub kind: FileType,
 }
 
-pub(super) fn nanos(time: SystemTime) -> i128 {
+/// Since 1970.
+pub(crate) fn nanos(time: SystemTime) -> i128 {
     match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(after) => after.as_nanos() as i128,
         Err(before) => -(before.duration().as_nanos() as i128),
     }
 }
 
-fn time(nanos: i128) -> SystemTime {
+pub(crate) fn time(nanos: i128) -> SystemTime {
     let size = Duration::new((nanos.abs() / 1_000_000_000) as u64, (nanos.abs() % 1_000_000_000) as u32);
     if nanos < 0 { SystemTime::UNIX_EPOCH - size } else { SystemTime::UNIX_EPOCH + size }
 }
@@ -139,9 +91,10 @@ impl Stamp {
         Ok(Self::new(&file.metadata()?, |acl| rustix::fs::fgetxattr(file, ACL, acl)))
     }
 
-    /// Of the file that `path` leads to.
-    pub fn of_target(path: &Path) -> io::Result<Self> {
-        Ok(Self::new(&path.metadata()?, |acl| rustix::fs::getxattr(path, ACL, acl)))
+    /// Of a file that was opened with `O_PATH`, which `fgetxattr` does not take.
+    pub(super) fn of_path_only(file: &File) -> io::Result<Self> {
+        let same_file = format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::getxattr(&same_file, ACL, acl)))
     }
 
     pub fn is_file(&self) -> bool {
@@ -166,6 +119,11 @@ impl Stamp {
             && (self.size, self.mtime, self.ctime) == (other.size, other.mtime, other.ctime)
     }
 
+    /// The same file, and longer than it was `before`.
+    pub fn has_grown_since(&self, before: &Self) -> bool {
+        self.is_same_file(before) && self.size > before.size
+    }
+
     /// How much of `span` is still to pass since the last change.
     pub fn time_until(&self, span: Duration) -> Duration {
         match self.changed().elapsed() {
@@ -188,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_time_in_whole_seconds_proves_nothing_until_its_tick_is_over() {
-        let stamp = Stamp::of_target(Path::new("/")).unwrap();
+        let stamp = Stamp::of_file(&File::open("/").unwrap()).unwrap();
         let second = nanos(SystemTime::now()) / 1_000_000_000 * 1_000_000_000;
         let is_settled = |ctime| Stamp { ctime, ..stamp }.time_to_settle().is_zero();
         let whole = |seconds: i128| second + seconds * 1_000_000_000;

@@ -13,7 +13,7 @@ use crate::settings::{ColumnType, Settings};
 
 /// The evidence of one whole source. It quotes none of its cells.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Survey {
+pub(crate) struct FileEvidence {
     pub(super) columns: Vec<(String, Option<ColumnType>, Evidence)>,
     pub(super) proofs: Proofs,
 }
@@ -29,14 +29,14 @@ pub(super) struct SharedColumn {
 
 /// The columns of a set of sources, in order of first appearance.
 #[derive(Default)]
-pub(crate) struct Folder {
+pub(crate) struct SharedSchema {
     pub(super) columns: Vec<SharedColumn>,
     pub(super) proofs: Proofs,
     by_name: HashMap<String, usize>,
 }
 
-impl Folder {
-    pub fn add(&mut self, survey: &Survey, settings: &Settings) {
+impl SharedSchema {
+    pub fn add(&mut self, survey: &FileEvidence, settings: &Settings) {
         self.proofs = self.proofs.and(survey.proofs);
         for (name, pin, evidence) in &survey.columns {
             let at = *self.by_name.entry(name.to_lowercase()).or_insert(self.columns.len());
@@ -59,7 +59,7 @@ impl Folder {
     }
 
     /// Changes only when the twin of a member can.
-    pub fn schema(&self) -> Digest {
+    pub fn key(&self) -> Digest {
         Digest::of(
             &self
                 .columns
@@ -71,7 +71,7 @@ impl Folder {
 }
 
 /// Equal for sources with the same header, whatever its letter case.
-pub(crate) fn heading(input: &Input, settings: &Settings) -> Result<Digest> {
+pub(crate) fn header_key(input: &Input, settings: &Settings) -> Result<Digest> {
     let shape = Shape::of(input, settings, false)?;
     let names = shape.names[..shape.named()].iter().map(|name| name.to_lowercase());
     Ok(Digest::of(&names.collect::<Vec<_>>()))

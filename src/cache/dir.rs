@@ -7,7 +7,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -21,13 +21,15 @@ const UNFINISHED: &str = "unfinished-";
 const LAYOUTS_ALONE: u64 = 256 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Shelf {
-    Layouts,
-    Segments,
+pub(crate) enum EntryKind {
+    /// A layout, or something else that is small and took a pass over a source to find.
+    Layout,
+    Segment,
 }
 
-pub(super) struct Shelves {
-    pub dir: PathBuf,
+#[derive(Clone)]
+pub(crate) struct CacheDir {
+    pub path: PathBuf,
     pub cap: u64,
 }
 
@@ -44,13 +46,13 @@ fn is_own(metadata: &fs::Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw()
 }
 
-impl Shelves {
-    fn folder(&self, shelf: Shelf) -> PathBuf {
-        self.dir.join(if shelf == Shelf::Layouts { "layouts" } else { "segments" })
+impl CacheDir {
+    fn folder(&self, kind: EntryKind) -> PathBuf {
+        self.path.join(if kind == EntryKind::Layout { "layouts" } else { "segments" })
     }
 
-    fn path(&self, shelf: Shelf, key: Digest) -> PathBuf {
-        self.folder(shelf).join(key.to_string())
+    pub fn path_of(&self, kind: EntryKind, key: Digest) -> PathBuf {
+        self.folder(kind).join(key.to_string())
     }
 
     /// The most that all entries together may take.
@@ -59,8 +61,8 @@ impl Shelves {
     }
 
     /// Makes the folder if it is missing, and checks that it is private.
-    pub fn prepare(&self, shelf: Shelf) -> io::Result<PathBuf> {
-        let folder = self.folder(shelf);
+    pub fn prepare(&self, kind: EntryKind) -> io::Result<PathBuf> {
+        let folder = self.folder(kind);
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         let metadata = fs::symlink_metadata(&folder)?;
         if !metadata.is_dir() || !is_own(&metadata) || metadata.mode() & 0o077 != 0 {
@@ -70,9 +72,9 @@ impl Shelves {
     }
 
     /// A missing, damaged or foreign entry is `None`.
-    pub fn read(&self, shelf: Shelf, key: Digest) -> Option<Bytes> {
+    pub fn read(&self, kind: EntryKind, key: Digest) -> Option<Bytes> {
         let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let mut file = File::options().read(true).custom_flags(flags).open(self.path(shelf, key)).ok()?;
+        let mut file = File::options().read(true).custom_flags(flags).open(self.path_of(kind, key)).ok()?;
         file.metadata()
             .ok()
             .filter(|metadata| metadata.is_file() && is_own(metadata) && metadata.len() < 1 << 32)?;
@@ -85,26 +87,28 @@ impl Shelves {
         Some(Bytes::from(bytes).slice(HEADER..))
     }
 
-    pub fn write(&self, shelf: Shelf, key: Digest, payload: &[u8]) -> io::Result<()> {
-        let folder = self.prepare(shelf)?;
-        check_room(&folder, payload.len() as u64)?;
+    pub fn write(&self, kind: EntryKind, key: Digest, payload: &[u8]) -> io::Result<()> {
+        let folder = self.prepare(kind)?;
+        if room_on(&rustix::fs::statvfs(&folder)?) < payload.len() as u64 {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
+        }
         let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
         file.write_all(&header(key, payload))?;
         file.write_all(payload)?;
-        file.persist(self.path(shelf, key))?;
+        file.persist(self.path_of(kind, key))?;
         Ok(())
     }
 
-    pub fn remove(&self, shelf: Shelf, key: Digest) {
-        let _ = fs::remove_file(self.path(shelf, key));
+    pub fn remove(&self, kind: EntryKind, key: Digest) {
+        let _ = fs::remove_file(self.path_of(kind, key));
     }
 
-    /// The entries of a shelf, most recently used first. Clears what a killed daemon left behind.
-    fn entries(&self, shelf: Shelf) -> Vec<(SystemTime, u64, PathBuf)> {
+    /// The entries of a kind, most recently used first. Clears what a killed daemon left behind.
+    fn entries(&self, kind: EntryKind) -> Vec<(SystemTime, u64, PathBuf)> {
         const ABANDONED: Duration = Duration::from_secs(60);
         let is_folder =
-            fs::symlink_metadata(self.folder(shelf)).is_ok_and(|folder| folder.is_dir() && is_own(&folder));
-        let files = fs::read_dir(self.folder(shelf)).into_iter().filter(|_| is_folder).flatten().flatten();
+            fs::symlink_metadata(self.folder(kind)).is_ok_and(|folder| folder.is_dir() && is_own(&folder));
+        let files = fs::read_dir(self.folder(kind)).into_iter().filter(|_| is_folder).flatten().flatten();
         let entries = files.filter_map(|file| {
             let (name, metadata) = (file.file_name().into_string().ok()?, file.metadata().ok()?);
             let used = metadata.modified().ok()?;
@@ -120,9 +124,9 @@ impl Shelves {
     }
 
     /// Removes the least recently used entries until `incoming` more bytes fit, and returns the bytes
-    /// that are left. Layouts are dearer than segments, so they have first call on half of the cap.
+    /// that are left. Layouts cost more to make than segments, so they have first call on half of the cap.
     pub fn trim(&self, incoming: u64) -> u64 {
-        let [layouts, segments] = [Shelf::Layouts, Shelf::Segments].map(|shelf| self.entries(shelf));
+        let [layouts, segments] = [EntryKind::Layout, EntryKind::Segment].map(|kind| self.entries(kind));
         let total = |entries: &[(SystemTime, u64, PathBuf)]| entries.iter().map(|entry| entry.1).sum::<u64>();
         let keep = |entries: &[(SystemTime, u64, PathBuf)], room: u64| {
             let mut kept = 0;
@@ -145,62 +149,64 @@ impl Shelves {
     }
 }
 
-/// Fails if writing `len` bytes in `folder` would leave its disk nearly full.
-pub(super) fn check_room(folder: &Path, len: u64) -> io::Result<()> {
-    let disk = rustix::fs::statvfs(folder)?;
-    let spare = (disk.f_blocks.saturating_mul(disk.f_frsize) / 20).min(1 << 30);
-    if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < spare + len {
-        return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
+/// The bytes that may be written to a disk before it is nearly full.
+pub(super) fn room_on(disk: &rustix::fs::StatVfs) -> u64 {
+    // Some filesystems do not tell their size.
+    if disk.f_blocks == 0 {
+        return u64::MAX;
     }
-    Ok(())
+    let spare = (disk.f_blocks.saturating_mul(disk.f_frsize) / 20).min(1 << 30);
+    disk.f_bavail.saturating_mul(disk.f_frsize).saturating_sub(spare)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn shelves(cap: u64) -> (tempfile::TempDir, Shelves) {
+    fn cache(cap: u64) -> (tempfile::TempDir, CacheDir) {
         let dir = tempfile::tempdir().unwrap();
-        let shelves = Shelves { dir: dir.path().join("cache"), cap };
-        (dir, shelves)
+        let cache = CacheDir { path: dir.path().join("cache"), cap };
+        (dir, cache)
     }
 
     #[test]
     fn a_damaged_or_misplaced_entry_is_a_miss() {
-        let (_dir, shelves) = shelves(1 << 20);
+        let (_dir, cache) = cache(1 << 20);
         let [key, other] = [1, 2].map(|number| Digest::of(&number));
-        shelves.write(Shelf::Layouts, key, b"payload").unwrap();
-        assert_eq!(shelves.read(Shelf::Layouts, key).unwrap(), &b"payload"[..]);
-        let path = shelves.path(Shelf::Layouts, key);
+        cache.write(EntryKind::Layout, key, b"payload").unwrap();
+        assert_eq!(cache.read(EntryKind::Layout, key).unwrap(), &b"payload"[..]);
+        let path = cache.path_of(EntryKind::Layout, key);
         let good = fs::read(&path).unwrap();
-        fs::write(shelves.path(Shelf::Layouts, other), &good).unwrap();
-        assert_eq!(shelves.read(Shelf::Layouts, other), None);
+        fs::write(cache.path_of(EntryKind::Layout, other), &good).unwrap();
+        assert_eq!(cache.read(EntryKind::Layout, other), None);
         for at in 0..good.len() {
             let mut flipped = good.clone();
             flipped[at] ^= 1;
             for damaged in [&flipped[..], &good[..at]] {
                 fs::write(&path, damaged).unwrap();
-                assert_eq!(shelves.read(Shelf::Layouts, key), None);
+                assert_eq!(cache.read(EntryKind::Layout, key), None);
             }
         }
     }
 
     #[test]
     fn trimming_keeps_what_was_used_last_and_touches_nothing_else() {
-        let (_dir, shelves) = shelves(10 * 4096);
+        let (_dir, cache) = cache(10 * 4096);
         let key = |number: u64| Digest::of(&number);
         for number in 0..20 {
-            let shelf = if number < 2 { Shelf::Layouts } else { Shelf::Segments };
-            shelves.write(shelf, key(number), b"x").unwrap();
-            let file = File::open(shelves.path(shelf, key(number))).unwrap();
+            let kind = if number < 2 { EntryKind::Layout } else { EntryKind::Segment };
+            cache.write(kind, key(number), b"x").unwrap();
+            let file = File::open(cache.path_of(kind, key(number))).unwrap();
             file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number)).unwrap();
         }
-        let bystander = shelves.folder(Shelf::Segments).join("notes.txt");
+        let bystander = cache.folder(EntryKind::Segment).join("notes.txt");
         fs::write(&bystander, "mine").unwrap();
-        shelves.read(Shelf::Segments, key(2)).unwrap();
-        assert_eq!(shelves.trim(0), 9 * 4096);
+        cache.read(EntryKind::Segment, key(2)).unwrap();
+        assert_eq!(cache.trim(0), 9 * 4096);
         let is_kept = |&number: &u64| {
-            [Shelf::Layouts, Shelf::Segments].iter().any(|&shelf| shelves.path(shelf, key(number)).exists())
+            [EntryKind::Layout, EntryKind::Segment]
+                .iter()
+                .any(|&kind| cache.path_of(kind, key(number)).exists())
         };
         assert_eq!((0..20).filter(is_kept).collect::<Vec<_>>(), [0, 1, 2, 14, 15, 16, 17, 18, 19]);
         assert!(bystander.exists());

@@ -1,0 +1,100 @@
+//! Files with no name, which together keep to a cap and never fill their disk.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::dir::{CacheDir, EntryKind, room_on};
+
+pub(crate) struct Scratch {
+    /// `$TMPDIR` serves if there is none, or if no file can be made in it.
+    dir: Option<CacheDir>,
+    cap: u64,
+    used: AtomicU64,
+}
+
+pub(crate) struct ScratchFile {
+    scratch: Arc<Scratch>,
+    file: File,
+    len: u64,
+}
+
+pub(crate) enum AppendError {
+    /// All the files together would take more than this many bytes.
+    PastCap(u64),
+    Io(io::Error),
+}
+
+impl Scratch {
+    pub fn new(dir: Option<CacheDir>, cap: u64) -> Arc<Self> {
+        Arc::new(Self { dir, cap, used: AtomicU64::new(0) })
+    }
+
+    /// The bytes in all the files that exist.
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    pub fn create(self: &Arc<Self>) -> io::Result<ScratchFile> {
+        let in_cache = self.dir.as_ref().and_then(|dir| {
+            let file = tempfile::tempfile_in(dir.prepare(EntryKind::Segment).ok()?).ok()?;
+            (room_on(&rustix::fs::fstatvfs(&file).ok()?) > 0).then_some(file)
+        });
+        Ok(ScratchFile { scratch: self.clone(), file: in_cache.map_or_else(tempfile::tempfile, Ok)?, len: 0 })
+    }
+}
+
+impl ScratchFile {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// After an error the file is as it was, and the call may be repeated.
+    pub fn append(&mut self, bytes: &[u8]) -> Result<(), AppendError> {
+        let (Scratch { cap, used, .. }, more) = (&*self.scratch, bytes.len() as u64);
+        let disk = rustix::fs::fstatvfs(&self.file).map_err(|errno| AppendError::Io(errno.into()))?;
+        let written = if used.fetch_add(more, Relaxed) + more > *cap {
+            Err(AppendError::PastCap(*cap))
+        } else if more > room_on(&disk) {
+            Err(AppendError::Io(io::Error::from_raw_os_error(libc::ENOSPC)))
+        } else {
+            self.file.write_all_at(bytes, self.len).map_err(AppendError::Io)
+        };
+        match written {
+            Ok(()) => self.len += more,
+            Err(_) => _ = used.fetch_sub(more, Relaxed),
+        }
+        written
+    }
+}
+
+impl AsFd for ScratchFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl Drop for ScratchFile {
+    fn drop(&mut self) {
+        self.scratch.used.fetch_sub(self.len, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_files_share_the_cap_and_give_their_room_back() {
+        let scratch = Scratch::new(None, 10);
+        let [mut first, mut second] = [(); 2].map(|()| scratch.create().unwrap());
+        assert!(first.append(b"123456").is_ok());
+        assert!(matches!(second.append(b"123456"), Err(AppendError::PastCap(10))));
+        drop(first);
+        assert!(second.append(b"123456").is_ok());
+        assert_eq!(second.len(), 6);
+    }
+}

@@ -1,0 +1,119 @@
+//! Opens a path below a descriptor, following links by itself.
+//!
+//! The kernel would follow a link into the daemon's own mount, where the daemon would wait for itself.
+//! `RESOLVE_BENEATH` would prevent that, but also refuse the links that lead to other folders.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
+use rustix::io::Errno;
+
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+/// Whether symbolic links on the way to a file are followed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Links {
+    Follow,
+    /// For a mount that others use: a link would lend them the daemon's rights.
+    Refuse,
+}
+
+/// The device number of the mount that a walk must stay out of, wherever that is bound. It is known
+/// only once the kernel has made the mount.
+#[derive(Clone, Default)]
+pub(crate) struct OwnMount(Arc<OnceLock<u64>>);
+
+impl OwnMount {
+    pub fn set(&self, device: u64) {
+        self.0.get_or_init(|| device);
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Walker {
+    pub links: Links,
+    pub own_mount: OwnMount,
+}
+
+pub(super) struct Reached {
+    pub file: File,
+    /// The last name of the last link's target, if the path ended in a link.
+    pub target_name: Option<OsString>,
+}
+
+impl Walker {
+    /// Fails with `ELOOP` at a link that is refused, and at the daemon's own mount.
+    pub fn open(&self, start: BorrowedFd, path: &Path, flags: OFlags) -> io::Result<Reached> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let flags = flags | OFlags::CLOEXEC;
+        let plain = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        match rustix::fs::openat2(start, path, flags, Mode::empty(), plain) {
+            Ok(file) => Ok(Reached { file: file.into(), target_name: None }),
+            // A link or a mount is on the way, or a sandbox does not allow the call.
+            Err(Errno::LOOP | Errno::XDEV | Errno::NOSYS | Errno::PERM) => {
+                Ok(self.open_name_by_name(start, path, flags)?)
+            }
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    fn open_name_by_name(
+        &self,
+        start: BorrowedFd,
+        path: &Path,
+        flags: OFlags,
+    ) -> rustix::io::Result<Reached> {
+        let last_first = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
+        let (mut names, mut folder) = (last_first(path), None::<OwnedFd>);
+        let (mut links, mut ended_in_link) = (0, false);
+        while let Some(name) = names.pop() {
+            let (parent, is_last) = (folder.as_ref().map_or(start, AsFd::as_fd), names.is_empty());
+            let (found, file_type) = self.step(parent, &name)?;
+            if file_type == FileType::Symlink && !(is_last && flags.contains(OFlags::NOFOLLOW)) {
+                links += 1;
+                if self.links == Links::Refuse || links > MOST_LINKS {
+                    return Err(Errno::LOOP);
+                }
+                let target = rustix::fs::readlinkat(found, "", Vec::new())?;
+                names.extend(last_first(OsStr::from_bytes(target.as_bytes()).as_ref()));
+                ended_in_link |= is_last;
+            } else if is_last {
+                let file = rustix::fs::openat(parent, &name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+                return Ok(Reached { file: file.into(), target_name: ended_in_link.then_some(name) });
+            } else {
+                folder = Some(found);
+            }
+        }
+        Err(Errno::NOENT)
+    }
+
+    /// Neither call sends a request to a FUSE mount whose top it reaches.
+    fn step(&self, folder: BorrowedFd, name: &OsStr) -> rustix::io::Result<(OwnedFd, FileType)> {
+        let open = |flags| {
+            rustix::fs::openat(
+                folder,
+                name,
+                flags | OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+                Mode::empty(),
+            )
+        };
+        // Only asking for a folder sets off an automount.
+        let found = match open(OFlags::DIRECTORY) {
+            Err(Errno::NOTDIR) => open(OFlags::empty())?,
+            opened => opened?,
+        };
+        let cached = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        let stat = rustix::fs::statx(&found, "", cached, StatxFlags::TYPE)?;
+        if self.own_mount.0.get() == Some(&rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor)) {
+            return Err(Errno::LOOP);
+        }
+        Ok((found, FileType::from_raw_mode(stat.stx_mode.into())))
+    }
+}

@@ -1,0 +1,109 @@
+//! The way into the pool for one piece of work, and the tasks that it is cut into.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::{Context, Poll};
+
+use async_task::{ScheduleInfo, WithInfo};
+
+use super::panic::guarded;
+use super::priority::{Priority, PriorityGuard, QueueState};
+use super::schedule::{Job, Stage};
+use super::workers::Workers;
+use crate::error::{Fault, Result};
+
+#[derive(Clone)]
+pub(crate) struct JobQueue {
+    workers: Arc<Workers>,
+    state: Arc<QueueState>,
+}
+
+/// The result of a task, to come. Dropping it cancels the task at its next `await`.
+#[must_use]
+pub(crate) struct Task<T>(async_task::FallibleTask<Result<T>>);
+
+impl<T> Future for Task<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
+        Pin::new(&mut self.0).poll(context).map(|result| result.unwrap_or(Err(Fault::Stopped)))
+    }
+}
+
+thread_local! {
+    /// What the task that has just paused on this thread holds.
+    static PAUSED_WEIGHT: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// Lets other work have a turn, while this task holds `weight` bytes. A long task calls it after every
+/// few MiB, which is also where it can be cancelled.
+pub(crate) async fn pause(weight: u64) {
+    PAUSED_WEIGHT.set(Some(weight));
+    futures_lite::future::yield_now().await;
+}
+
+impl JobQueue {
+    pub(super) fn new(workers: Arc<Workers>, priority: Priority) -> Self {
+        Self { workers, state: QueueState::new(priority) }
+    }
+
+    /// Another queue into the same pool.
+    pub(super) fn sibling(&self, priority: Priority) -> Self {
+        Self::new(self.workers.clone(), priority)
+    }
+
+    pub(super) fn inherit_from(&self, waiting: &Self) -> PriorityGuard {
+        self.state.inherit_from(&waiting.state)
+    }
+
+    pub fn threads(&self) -> usize {
+        self.workers.threads
+    }
+
+    /// How many tasks keep every worker busy while the oldest is awaited.
+    pub fn window(&self) -> usize {
+        2 * self.threads()
+    }
+
+    /// Runs `work` on the pool, once there is room for the `weight` in bytes that it is expected to hold.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        weight: u64,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Task<T> {
+        static SPAWNED: AtomicU64 = AtomicU64::new(0);
+        let serial = SPAWNED.fetch_add(1, Relaxed);
+        let queue = self.clone();
+        let submit = move |run, stage, weight| {
+            queue.workers.submit(Job { queue: queue.state.clone(), stage, weight, serial, run });
+        };
+        let submit_again = submit.clone();
+        let schedule = WithInfo(move |run, info: ScheduleInfo| match PAUSED_WEIGHT.take() {
+            Some(held) if info.woken_while_running => submit_again(run, Stage::Paused, held),
+            _ => submit_again(run, Stage::Woken, weight),
+        });
+        let (run, task) = async_task::spawn(guarded(work), schedule);
+        submit(run, Stage::New, weight);
+        Task(task.fallible())
+    }
+
+    /// Awaits `tasks`, of which a few run at a time, and hands each result to `take` in order. The iterator
+    /// should spawn each task only when it is asked for it.
+    pub async fn in_order<T>(
+        &self,
+        tasks: impl Iterator<Item = Task<T>>,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let (mut tasks, mut running) = (tasks.fuse(), VecDeque::new());
+        loop {
+            running.extend(tasks.by_ref().take(self.window() - running.len()));
+            let Some(oldest) = running.pop_front() else {
+                return Ok(());
+            };
+            take(oldest.await?)?;
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The threads of the pool.
+//!
+//! Waiting for a slow source must not take a processor's turn. So while jobs are queued, a monitor looks
+//! at the busy workers, and starts another in place of one that it finds asleep in the same job twice
+//! running. The stalled worker ends with its job. Asking the kernel catches every kind of wait: a read, an
+//! `open`, or a lock whose holder reads.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{JoinHandle, ThreadId};
+use std::time::Duration;
+
+use async_task::Runnable;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::priority::QueueState;
+use super::schedule::{Job, Schedule};
+use crate::error::{Fault, Result};
+
+/// The time between two looks of the monitor.
+const TICK: Duration = Duration::from_millis(4);
+/// The same while some job is stalled, since more are then likely to follow.
+const QUICK_TICK: Duration = Duration::from_millis(1);
+
+pub(super) struct Workers {
+    pub threads: usize,
+    state: Mutex<State>,
+    wake_worker: Condvar,
+    wake_monitor: Condvar,
+}
+
+struct State {
+    schedule: Schedule<Runnable>,
+    /// The workers that are in a job and have not been replaced.
+    busy: HashMap<ThreadId, Busy>,
+    jobs_started: u64,
+    is_closed: bool,
+}
+
+struct Busy {
+    job: u64,
+    queue: Arc<QueueState>,
+    weight: u64,
+    /// The thread's `stat` file in `/proc`.
+    stat: Option<Arc<File>>,
+}
+
+impl Workers {
+    pub fn new(threads: usize) -> Arc<Self> {
+        let schedule = Schedule::new(threads);
+        let state = State { schedule, busy: HashMap::new(), jobs_started: 0, is_closed: false };
+        Arc::new(Self {
+            threads,
+            state: Mutex::new(state),
+            wake_worker: Condvar::new(),
+            wake_monitor: Condvar::new(),
+        })
+    }
+
+    pub fn start(self: &Arc<Self>) -> Result<()> {
+        for _ in 0..self.threads {
+            self.start_worker()?;
+        }
+        let workers = self.clone();
+        spawn_thread("monitor", move || workers.monitor()).map(drop)
+    }
+
+    /// Once the pool is closed, the job is dropped instead.
+    pub fn submit(&self, job: Job<Runnable>) {
+        let mut state = self.state.lock();
+        if state.is_closed {
+            drop(state);
+            return drop(job);
+        }
+        state.schedule.push(job);
+        self.wake_worker.notify_one();
+        self.alert_monitor(&state);
+    }
+
+    pub fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        let jobs = state.schedule.take_all();
+        drop(state);
+        drop(jobs);
+        self.wake_worker.notify_all();
+        self.wake_monitor.notify_one();
+    }
+
+    fn start_worker(self: &Arc<Self>) -> Result<()> {
+        let workers = self.clone();
+        spawn_thread("worker", move || workers.work()).map(drop)
+    }
+
+    fn work(&self) {
+        let (me, stat) =
+            (std::thread::current().id(), File::open("/proc/thread-self/stat").ok().map(Arc::new));
+        let mut state = self.state.lock();
+        while !state.is_closed {
+            let Some(Job { queue, weight, run, .. }) = state.schedule.pop() else {
+                self.wake_worker.wait(&mut state);
+                continue;
+            };
+            state.jobs_started += 1;
+            let busy = Busy { job: state.jobs_started, queue: queue.clone(), weight, stat: stat.clone() };
+            state.busy.insert(me, busy);
+            // Taking a paused job may have made room for another.
+            if !state.schedule.is_empty() {
+                self.wake_worker.notify_one();
+            }
+            self.alert_monitor(&state);
+            // Tasks report their own panics; this only keeps the worker alive.
+            let _ = MutexGuard::unlocked(&mut state, || catch_unwind(AssertUnwindSafe(|| run.run())));
+            let was_replaced = state.busy.remove(&me).is_none();
+            if was_replaced {
+                state.schedule.stalled_weight -= weight;
+                queue.stalled_jobs.fetch_sub(1, Relaxed);
+                self.wake_worker.notify_all();
+                return;
+            }
+        }
+    }
+
+    fn is_saturated(&self, state: &State) -> bool {
+        state.busy.len() == self.threads && !state.schedule.is_empty()
+    }
+
+    fn alert_monitor(&self, state: &State) {
+        if self.is_saturated(state) {
+            self.wake_monitor.notify_one();
+        }
+    }
+
+    fn monitor(self: Arc<Self>) {
+        let mut asleep_before = Vec::new();
+        let mut state = self.state.lock();
+        while !state.is_closed {
+            if !self.is_saturated(&state) {
+                asleep_before.clear();
+                self.wake_monitor.wait(&mut state);
+                continue;
+            }
+            let tick = if state.schedule.stalled_weight > 0 { QUICK_TICK } else { TICK };
+            let mut watched: Vec<_> = state.busy.values().map(|busy| (busy.job, busy.stat.clone())).collect();
+            MutexGuard::unlocked(&mut state, || {
+                std::thread::sleep(tick);
+                watched.retain(|(_, stat)| stat.as_deref().is_some_and(is_asleep));
+            });
+            let asleep: Vec<u64> = watched.into_iter().map(|(job, _)| job).collect();
+            let State { busy, schedule, .. } = &mut *state;
+            let is_stalled = |busy: &Busy| asleep.contains(&busy.job) && asleep_before.contains(&busy.job);
+            for (_, stalled) in busy.extract_if(|_, busy| is_stalled(busy) && self.start_worker().is_ok()) {
+                tracing::debug!("a worker waits for a disk, so another takes its place");
+                schedule.stalled_weight += stalled.weight;
+                stalled.queue.stalled_jobs.fetch_add(1, Relaxed);
+            }
+            asleep_before = asleep;
+        }
+    }
+}
+
+/// A thread that only waits for a processor is not asleep.
+fn is_asleep(stat: &File) -> bool {
+    // The line starts with the thread's id, its name in parentheses, and its state.
+    let mut line = [0; 64];
+    let len = stat.read_at(&mut line, 0).unwrap_or(0);
+    let after_name = line[..len].rsplit(|&byte| byte == b')').next();
+    matches!(after_name, Some([b' ', b'S' | b'D', ..]))
+}
+
+pub(crate) fn spawn_thread(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    // Room for the deepest schema that the formats accept.
+    const STACK: usize = 8 << 20;
+    let builder = std::thread::Builder::new().name(name.to_owned());
+    builder.stack_size(STACK).spawn(run).map_err(|cause| Fault::io("start a thread", cause))
+}

@@ -1,0 +1,197 @@
+//! Plain copies of the sources that are compressed or not UTF-8, which can be read at any offset.
+//!
+//! A copy stays while its source is open, and lingers for a while after it was made. When the copies run out
+//! of room, those that are not being read at that moment go, and are made again when they are needed.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures_timer::Delay;
+use indicatif::HumanBytes;
+use parking_lot::Mutex;
+
+use super::source_file::SourceFile;
+use crate::cache::{AppendError, Scratch, ScratchFile};
+use crate::digest::Digest;
+use crate::error::{Fault, Result};
+use crate::format::input::Input;
+use crate::format::layout::Extent;
+use crate::format::unpack::{Packing, Unpacker};
+use crate::lru::WeightedLru;
+use crate::pool::{JobQueue, LIGHT, Priority, SingleFlight, pause};
+use crate::settings::Settings;
+
+/// How long a copy is kept for the next to ask for it. Engines open a file many times over.
+const LINGER: Duration = Duration::from_secs(10);
+const MOST_LINGERING: u64 = 16;
+/// How long a copy waits for others to give room back.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Other work gets a turn after this much.
+const TURN_BYTES: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub(super) struct DecodedCopy {
+    pub text: Input,
+    /// The bytes that it was made from. The copy stands still, so it is these that show an edit.
+    pub packed: Arc<[Extent]>,
+}
+
+/// The place for the copy of one version of a source.
+pub(super) struct Slot {
+    path: PathBuf,
+    packing: Packing,
+    settings: Arc<Settings>,
+    copy: Mutex<Option<DecodedCopy>>,
+    running: SingleFlight<(), DecodedCopy>,
+}
+
+pub(super) struct DecodedCopies {
+    scratch: Arc<Scratch>,
+    /// By the key of their source.
+    slots: Mutex<HashMap<Digest, Weak<Slot>>>,
+    /// Of the latest version of each source, with the time when its copy was made.
+    lingering: Mutex<WeightedLru<PathBuf, (Arc<Slot>, Instant)>>,
+    decodes: Arc<AtomicU64>,
+}
+
+impl DecodedCopies {
+    /// Each copy that is made adds one to `decodes`.
+    pub fn new(scratch: Arc<Scratch>, decodes: Arc<AtomicU64>) -> Arc<Self> {
+        let lingering = Mutex::new(WeightedLru::new(MOST_LINGERING, 0));
+        Arc::new(Self { scratch, slots: Mutex::default(), lingering, decodes })
+    }
+
+    pub fn slot(&self, source: &SourceFile, packing: Packing) -> Arc<Slot> {
+        let mut slots = self.slots.lock();
+        let known = slots.entry(source.key()).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let (path, settings) = (source.path(), source.settings.clone());
+            let running = SingleFlight::new(Priority::Background);
+            let slot = Arc::new(Slot { path, packing, settings, copy: Mutex::default(), running });
+            *known = Arc::downgrade(&slot);
+            slot
+        })
+    }
+
+    /// The copy in `slot`, which is made from `raw` if it is not there.
+    pub async fn whole(
+        self: &Arc<Self>,
+        slot: &Arc<Slot>,
+        raw: &Input,
+        queue: &JobQueue,
+    ) -> Result<DecodedCopy> {
+        if let Some(copy) = &*slot.copy.lock() {
+            return Ok(copy.clone());
+        }
+        let make = self.clone().fill(slot.clone(), raw.clone());
+        slot.running.join((), queue, slot.packing.weight(), |_| ((), make)).await
+    }
+
+    async fn fill(self: Arc<Self>, slot: Arc<Slot>, raw: Input) -> Result<DecodedCopy> {
+        let mut packed = Vec::new();
+        for start in (0..raw.len()).step_by(TURN_BYTES as usize) {
+            packed.push(Extent::read(&raw, start..raw.len().min(start + TURN_BYTES))?);
+            pause(LIGHT).await;
+        }
+        let copy = DecodedCopy { text: self.start(&slot, &raw, u64::MAX).await?, packed: packed.into() };
+        *slot.copy.lock() = Some(copy.clone());
+        let _evicted = self.lingering.lock().put(slot.path.clone(), (slot, Instant::now()), 1);
+        Ok(copy)
+    }
+
+    /// The text of `raw`, or at least the first `enough` bytes of it.
+    pub async fn start(&self, slot: &Slot, raw: &Input, enough: u64) -> Result<Input> {
+        loop {
+            let mut unpacker = Unpacker::new(raw, slot.packing, &slot.settings)?;
+            let mut file = self
+                .scratch
+                .create()
+                .map_err(|cause| Fault::io("make a file for the decoded copy", cause))?;
+            let Err(error) = self.unpack(&mut unpacker, &mut file, enough, slot.packing.weight()).await?
+            else {
+                self.decodes.fetch_add(1, Relaxed);
+                let len = file.len();
+                let mut input = Input::new(Arc::new(file), len, Arc::default());
+                input.encoding = unpacker.encoding();
+                return Ok(input);
+            };
+            // Two copies that each waited with a part of the room would wait for good.
+            let of_others = self.scratch.used().saturating_sub(file.len());
+            drop((file, unpacker));
+            if !self.wait_for_less_than(of_others).await {
+                return Err(no_room(error));
+            }
+        }
+    }
+
+    /// The outer error is the source's, and the inner one the disk's.
+    async fn unpack(
+        &self,
+        unpacker: &mut Unpacker,
+        file: &mut ScratchFile,
+        enough: u64,
+        weight: u64,
+    ) -> Result<Result<(), AppendError>> {
+        let mut turn_end = TURN_BYTES;
+        while file.len() < enough
+            && let Some(block) = unpacker.next_block()?
+        {
+            let appended = file.append(block).or_else(|_| {
+                self.drop_idle();
+                file.append(block)
+            });
+            if appended.is_err() {
+                return Ok(appended);
+            }
+            if file.len() >= turn_end {
+                pause(weight).await;
+                turn_end = file.len() + TURN_BYTES;
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Whether the copies come to take less than `bytes` in good time.
+    async fn wait_for_less_than(&self, bytes: u64) -> bool {
+        let started = Instant::now();
+        while bytes > 0 && started.elapsed() < PATIENCE {
+            Delay::new(Duration::from_millis(20)).await;
+            self.drop_idle();
+            if self.scratch.used() < bytes {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// A copy that is being read lasts until that is over.
+    fn drop_idle(&self) {
+        let slots: Vec<Arc<Slot>> = self.slots.lock().values().filter_map(Weak::upgrade).collect();
+        for slot in slots {
+            let _copy = slot.copy.lock().take();
+        }
+    }
+
+    pub fn tidy(&self) {
+        let _expired = self.lingering.lock().remove_if(|_, (_, made)| made.elapsed() > LINGER);
+        self.slots.lock().retain(|_, slot| slot.strong_count() > 0);
+    }
+}
+
+fn no_room(error: AppendError) -> Fault {
+    let (limit, advice, cause) = match error {
+        AppendError::PastCap(cap) => (
+            format!(" within {}", HumanBytes(cap)),
+            "mount with a larger --decoded-size",
+            io::Error::from_raw_os_error(libc::ENOSPC),
+        ),
+        AppendError::Io(cause) => {
+            (String::new(), "point --cache-dir, or TMPDIR outside a mount, at a disk with room for it", cause)
+        }
+    };
+    Fault::io(format!("store the decoded copy of the source{limit}; {advice}"), cause)
+}

@@ -1,0 +1,218 @@
+//! One measure under way, from the spec to the open twin.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use futures_lite::future::or;
+use futures_timer::Delay;
+use parking_lot::Mutex;
+
+use super::counters::{Fraction, Gauge};
+use super::history;
+use super::resources::Resources;
+use super::segments::Twin;
+use super::siblings::{GroupSchema, Typing};
+use super::source::{Found, Pass, Source};
+use super::source_file::SourceFile;
+use super::spec::Spec;
+use super::version::Version;
+use crate::cache::EntryKind;
+use crate::digest::Digest;
+use crate::error::{Fault, Result, shown};
+use crate::format::layout::{Extent, Layout};
+use crate::format::{self, Conversion, Format, Measure, Observer};
+use crate::fs::nanos;
+use crate::pool::JobQueue;
+
+/// The pauses between two looks at whether the source is still there, which grow from one to the other.
+const FIRST_LOOK: Duration = Duration::from_millis(50);
+const LONGEST_LOOK: Duration = Duration::from_millis(800);
+
+pub(super) struct MeasureTask {
+    resources: Arc<Resources>,
+    pub spec: Spec,
+    pub started: Instant,
+    pub progress: Fraction,
+    /// Somebody waits to read the twin, and not only for its size.
+    pub has_reader: AtomicBool,
+    /// The callers that want it finished even if its source is removed or replaced.
+    pub insisting: Gauge,
+    /// The bytes that it has put in the memory cache.
+    kept_in_memory: AtomicU64,
+    /// The segments that it has put on disk. It takes them back unless it ends with a version that lasts.
+    put_on_disk: Mutex<Vec<Digest>>,
+}
+
+pub(super) struct Measured {
+    pub twin: Twin,
+    /// See [`Typing::is_provisional`].
+    pub is_provisional: bool,
+}
+
+pub(super) fn layout_key(source: &SourceFile, to: Format, schema: Option<&GroupSchema>) -> Digest {
+    Digest::of(&(source.key(), to, schema.map(|schema| schema.key)))
+}
+
+/// The version of the twin of `spec` that has this layout, which was made from `source`.
+pub(super) fn version(
+    resources: &Resources,
+    spec: &Spec,
+    source: &SourceFile,
+    layout: &Layout,
+    schema: Option<&GroupSchema>,
+) -> Version {
+    let times = [spec.settled_at, schema.map(|schema| schema.changed_at)];
+    let of_files = times.into_iter().flatten().fold(source.stamp.modified(), SystemTime::max);
+    let bytes = layout.identity();
+    let mtime = if resources.keeps_history {
+        history::mtime(resources, source, spec.to, bytes, of_files)
+    } else {
+        of_files
+    };
+    Version {
+        id: Digest::of(&(source.path().as_os_str(), source.stamp, bytes, nanos(mtime))),
+        size: layout.size(),
+        mtime,
+        stamp: source.stamp,
+        layout_key: layout_key(source, spec.to, schema),
+    }
+}
+
+impl MeasureTask {
+    pub fn new(resources: Arc<Resources>, spec: Spec) -> Arc<Self> {
+        Arc::new(Self {
+            resources,
+            spec,
+            started: Instant::now(),
+            progress: Fraction::default(),
+            has_reader: AtomicBool::new(false),
+            insisting: Gauge::default(),
+            kept_in_memory: AtomicU64::new(0),
+            put_on_disk: Mutex::default(),
+        })
+    }
+
+    /// Fails with [`Fault::Superseded`] once the version that it is for is gone, unless a caller insists.
+    pub async fn run(self: &Arc<Self>, queue: &JobQueue) -> Result<Measured> {
+        let _counted = self.resources.measures.enter();
+        match or(self.measure(queue), self.watch_source()).await {
+            Err(fault) if fault.is_transient() && self.is_superseded() => Err(Fault::Superseded),
+            result => result,
+        }
+    }
+
+    fn is_superseded(&self) -> bool {
+        self.insisting.get() == 0 && !self.spec.source.is_current()
+    }
+
+    async fn watch_source(&self) -> Result<Measured> {
+        let mut pause = FIRST_LOOK;
+        loop {
+            Delay::new(pause).await;
+            if self.is_superseded() {
+                return Err(Fault::Superseded);
+            }
+            pause = LONGEST_LOOK.min(pause + pause / 4);
+        }
+    }
+
+    async fn measure(self: &Arc<Self>, queue: &JobQueue) -> Result<Measured> {
+        let Self { resources, spec, progress, .. } = &**self;
+        if let Some(fault) = &spec.broken {
+            return Err(fault.clone());
+        }
+        let Typing { schema, is_provisional } = match &spec.siblings {
+            Some(siblings) => siblings.typing(&spec.source, resources, queue, progress).await?,
+            None => Typing::default(),
+        };
+        let pass = LayoutPass { task: self, queue, schema: schema.as_deref() };
+        let Found { source, output: layout, is_new } =
+            Source::read(&spec.source, spec.to, &pass, resources, queue).await?;
+        if is_new {
+            tracing::debug!("measured {} in {:.1?}", shown(&spec.name), self.started.elapsed());
+            for note in &layout.report.notes {
+                tracing::info!("{}: {note}", shown(&spec.source.path()));
+            }
+            if !source.is_unlinked() {
+                self.put_on_disk.lock().clear();
+            }
+        }
+        let version = version(resources, spec, &source.seen, &layout, schema.as_deref());
+        Ok(Measured { twin: Twin::new(resources, source, spec.to, version, layout), is_provisional })
+    }
+
+    /// A twin that is larger than its share of the cache keeps its start there. Keeping its end
+    /// would be no use, as a reader from the start would evict that before getting to it.
+    fn has_room(&self) -> bool {
+        self.kept_in_memory.load(Relaxed)
+            < self.resources.memory.limit() / 4 * 3 / self.resources.measures.get().max(1)
+    }
+}
+
+impl Observer for MeasureTask {
+    fn wants_text(&self) -> bool {
+        self.has_reader.load(Relaxed) && self.has_room()
+    }
+
+    fn keep(&self, key: Digest, bytes: Bytes) {
+        if self.spec.to == Format::Csv || self.has_room() {
+            self.kept_in_memory.fetch_add(bytes.len() as u64, Relaxed);
+            self.resources.cache_segment(key, bytes.clone());
+        }
+        if let (Some(disk), Format::Parquet) = (&self.resources.disk, self.spec.to) {
+            // An equal segment that is there already belongs to another version.
+            if !disk.has(EntryKind::Segment, key) {
+                self.put_on_disk.lock().push(key);
+            }
+            disk.put_later(EntryKind::Segment, key, bytes);
+        }
+    }
+
+    fn progress(&self, done: u64, total: u64) {
+        self.progress.set(done, total);
+    }
+}
+
+impl Drop for MeasureTask {
+    fn drop(&mut self) {
+        if let Some(disk) = &self.resources.disk {
+            for &key in self.put_on_disk.get_mut().iter() {
+                disk.remove(EntryKind::Segment, key);
+            }
+        }
+    }
+}
+
+/// The pass that makes a twin's layout.
+struct LayoutPass<'a> {
+    task: &'a Arc<MeasureTask>,
+    queue: &'a JobQueue,
+    schema: Option<&'a GroupSchema>,
+}
+
+impl Pass for LayoutPass<'_> {
+    type Output = Layout;
+
+    fn key(&self, source: &SourceFile) -> Digest {
+        layout_key(source, self.task.spec.to, self.schema)
+    }
+
+    async fn run(
+        &self,
+        source: &SourceFile,
+        conversion: &Conversion,
+        is_growing: bool,
+    ) -> Result<(Layout, Vec<Extent>)> {
+        self.task.resources.counters.measures.fetch_add(1, Relaxed);
+        let measure = Measure {
+            queue: self.queue.clone(),
+            observer: self.task.clone(),
+            salt: self.key(source),
+            shared_schema: self.schema.map(|schema| schema.shared.clone()),
+            is_growing,
+        };
+        format::measure(conversion, &measure).await
+    }
+}

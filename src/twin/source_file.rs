@@ -1,0 +1,57 @@
+//! A source as it was last seen, with nothing of it read.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::digest::Digest;
+use crate::format::{CONVERTER_VERSION, Kind};
+use crate::fs::{Location, Stamp};
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub(crate) struct SourceFile {
+    pub location: Location,
+    pub kind: Kind,
+    pub stamp: Stamp,
+    pub settings: Arc<Settings>,
+}
+
+impl SourceFile {
+    /// Absolute.
+    pub fn path(&self) -> PathBuf {
+        self.location.absolute()
+    }
+
+    /// Names this version of the file in the caches.
+    ///
+    /// Two files can have the same size and times, and come to the same path when a folder or a link above
+    /// them is swapped, so the inode number is part of it. The device number is not, since it differs
+    /// between the hosts that mount one network filesystem.
+    pub fn key(&self) -> Digest {
+        let Stamp { inode, size, mtime, ctime, .. } = self.stamp;
+        Digest::of(&(
+            CONVERTER_VERSION,
+            self.path().as_os_str(),
+            inode,
+            size,
+            mtime,
+            ctime,
+            self.kind,
+            &*self.settings,
+        ))
+    }
+
+    /// The most bytes that a pass over it can have to go through.
+    pub fn most_bytes(&self) -> u64 {
+        match self.kind {
+            Kind::Csv(packing) => self.stamp.size.saturating_mul(packing.most_expansion()),
+            Kind::Parquet | Kind::Orc => self.stamp.size,
+        }
+    }
+
+    /// Whether its name still leads to this version, or to one that has only grown.
+    pub fn is_current(&self) -> bool {
+        let is_kept = |now: Stamp| now.is_same_version(&self.stamp) || now.has_grown_since(&self.stamp);
+        self.location.target_stamp().is_ok_and(is_kept)
+    }
+}

@@ -1,0 +1,18 @@
+//! What is known of a twin once it is measured.
+
+use std::time::SystemTime;
+
+use crate::digest::Digest;
+use crate::fs::Stamp;
+
+/// A measured twin. Two with the same `id` have the same bytes and attributes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Version {
+    pub id: Digest,
+    pub size: u64,
+    pub mtime: SystemTime,
+    /// Of the source, when measuring began.
+    pub stamp: Stamp,
+    /// Where its layout is in the caches.
+    pub(super) layout_key: Digest,
+}
