@@ -1,21 +1,30 @@
 //! Tests of the `twinfs` command, most of them through a real mount. They share one binary, since
 //! each costs a link.
 
+mod abandoned;
+mod callers;
 mod cases;
 mod commands;
 mod corpus;
+mod decoded;
 mod faults;
 mod folders;
+mod identity;
 mod laziness;
 mod live;
+mod loops;
+mod memory;
 mod model;
 mod observe;
 mod real;
 mod refusals;
 mod released;
+mod siblings;
 mod signals;
 mod sizes;
+mod slow;
 mod soak;
+mod source_fs;
 mod spellings;
 mod support;
 mod users;
