@@ -63,14 +63,40 @@ fn sixty_open_twins_that_are_read_here_and_there_stay_within_the_budget() {
     assert_within_budget(&site);
 }
 
+/// An ORC file of one stripe of 50 MB, with one column of text.
+fn large_orc() -> Vec<u8> {
+    const RUNS: usize = 3000;
+    const ROWS: u64 = 130 * RUNS as u64;
+    let varint = |mut value: u64| {
+        let mut bytes = Vec::new();
+        while value >= 128 {
+            bytes.push(value as u8 | 128);
+            value >>= 7;
+        }
+        [bytes, vec![value as u8]].concat()
+    };
+    let integers = |fields: &[(u64, u64)]| -> Vec<u8> {
+        fields.iter().flat_map(|&(number, value)| [varint(number << 3), varint(value)].concat()).collect()
+    };
+    let nested =
+        |number: u64, bytes: &[u8]| [&varint(number << 3 | 2), &varint(bytes.len() as u64), bytes].concat();
+
+    let data: Vec<u8> = (0..ROWS).flat_map(|row| format!("{row:0127}").into_bytes()).collect();
+    // Each run says that 130 values have the length 127.
+    let lengths = [127, 0, 127].repeat(RUNS);
+    let stream = |kind, bytes: &[u8]| nested(1, &integers(&[(1, kind), (2, 1), (3, bytes.len() as u64)]));
+    let stripe = [stream(1, &data), stream(2, &lengths), nested(2, &[]).repeat(2)].concat();
+    let place =
+        integers(&[(1, 3), (3, (data.len() + lengths.len()) as u64), (4, stripe.len() as u64), (5, ROWS)]);
+    let root = [integers(&[(1, 12), (2, 1)]), nested(3, b"text")].concat();
+    let footer = [nested(3, &place), nested(4, &root), nested(4, &integers(&[(1, 7)]))].concat();
+    let postscript = integers(&[(1, footer.len() as u64), (2, 0)]);
+    [b"ORC", &data[..], &lengths, &stripe, &footer, &postscript, &[postscript.len() as u8]].concat()
+}
+
 #[test]
 fn twenty_orc_sources_that_are_measured_at_once_stay_within_the_budget() {
-    let (batch, mut orc) = (batch(1), Vec::new());
-    let mut writer = orc_rust::ArrowWriterBuilder::new(&mut orc, batch.schema()).try_build().unwrap();
-    for _ in 0..24 {
-        writer.write(&batch).unwrap();
-    }
-    writer.close().unwrap();
+    let orc = large_orc();
     for extension in ["csv", "parquet"] {
         let site = mounted_copies(&orc, "orc", 20);
         site.run(&format!("$TWINFS convert data/0.orc -o twin.{extension}"));
