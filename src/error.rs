@@ -11,9 +11,54 @@ use std::sync::Arc;
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// Why a conversion or a mount failed. Its `Display` names the cause and, if known, the remedy.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(#[from] pub(crate) Fault);
+#[derive(Debug, Clone)]
+pub struct Error(Fault);
+
+/// What kind of thing went wrong.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A call to the system failed. [`Error::source`](std::error::Error::source) is its [`io::Error`].
+    Io,
+    /// The paths or the format that were given cannot work together.
+    Usage,
+    /// A rule or a setting is wrong.
+    Settings,
+    /// The source is empty, damaged, encrypted or misnamed, or has a line or a value that cannot be converted.
+    InvalidSource,
+    /// The source is past one of the limits.
+    Limit,
+    /// The source changed while it was read, or the mount ended. Another try may succeed.
+    Interrupted,
+}
+
+impl Error {
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self(fault)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self.0.cause() {
+            Fault::Io { cause, .. } => Some(&**cause),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Fault {
@@ -76,9 +121,27 @@ impl Fault {
         }
     }
 
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Io { .. } => ErrorKind::Io,
+            Self::Usage(_) => ErrorKind::Usage,
+            Self::Settings(_) => ErrorKind::Settings,
+            Self::Text(_)
+            | Self::Empty
+            | Self::Misnamed { .. }
+            | Self::Damaged { .. }
+            | Self::Encrypted
+            | Self::Value { .. }
+            | Self::Panic(_) => ErrorKind::InvalidSource,
+            Self::Limit { .. } => ErrorKind::Limit,
+            Self::Changed | Self::Superseded | Self::Stopped => ErrorKind::Interrupted,
+            Self::In { fault, .. } => fault.kind(),
+        }
+    }
+
     /// Whether another try could succeed with the same source bytes and settings.
     pub fn is_transient(&self) -> bool {
-        matches!(self.cause(), Self::Io { .. } | Self::Changed | Self::Superseded | Self::Stopped)
+        matches!(self.kind(), ErrorKind::Io | ErrorKind::Interrupted)
     }
 
     pub fn remedy(&self) -> Option<&Remedy> {

@@ -23,21 +23,27 @@ mod error;
 mod format;
 mod fs;
 mod fuse;
+mod infer;
 mod locate;
 mod lru;
+mod model;
 mod options;
+mod pipeline;
 mod pool;
 mod settings;
+mod simd;
+mod text;
+mod time;
 mod tree;
 mod twin;
 
 pub use cli::run;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use format::Format;
-#[cfg(fuzzing)]
-pub use format::fuzzing::{check_any_orc, check_any_parquet};
-#[cfg(fuzzing)]
-pub use format::testing::check_any_text;
 pub use fuse::{Mount, mount};
 pub use locate::convert;
 pub use options::Options;
+#[cfg(fuzzing)]
+pub use pipeline::fuzzing::{check_any_orc, check_any_parquet};
+#[cfg(fuzzing)]
+pub use pipeline::testing::check_any_text;

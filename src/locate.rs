@@ -99,7 +99,7 @@ impl Located {
         let kind = self.tree.kind_of(&location).ok_or_else(|| {
             refuse("is not a source: its name should end in .csv, .tsv, .parquet or .orc. To read it as CSV, set format = \"csv\"")
         })?;
-        let to = to.filter(|to| !kind.is(*to)).unwrap_or(kind.twins()[0]);
+        let to = to.filter(|to| !kind.is(*to)).unwrap_or(kind.usual_twin());
         self.tree.spec(path, location, kind, to).or_cannot("read", &outside)
     }
 

@@ -9,9 +9,9 @@ use std::process::ExitCode;
 
 use super::{SettingsArgs, complain, explain};
 use crate::error::{Fault, IoContext, Result, shown};
-use crate::format::unpack::Packing;
-use crate::format::{Format, Kind};
+use crate::format::Format;
 use crate::locate::Located;
+use crate::model::names::without_extension;
 use crate::twin::Spec;
 
 #[derive(clap::Args)]
@@ -29,13 +29,9 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let located = Located::new(&args.file, &args.settings.options())?;
     let out = &args.output;
     let is_stream = out == Path::new("-") || out.metadata().is_ok_and(|existing| !existing.is_file());
-    let spec = match Kind::of_path(out) {
-        Some(Kind::Parquet) => located.spec_in(Format::Parquet)?,
-        Some(Kind::Csv(Packing::Plain))
-            if out.extension().is_some_and(|end| end.eq_ignore_ascii_case("csv")) =>
-        {
-            located.spec_in(Format::Csv)?
-        }
+    let name = out.file_name().unwrap_or_default().as_encoded_bytes();
+    let spec = match Format::all().find(|format| without_extension(name, format.extension()).is_some()) {
+        Some(format) => located.spec_in(format)?,
         _ if is_stream => located.spec(&located.path, None)?,
         _ => {
             return Err(Fault::Usage(format!(

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::{SettingsArgs, print, print_json};
 use crate::error::{Fault, Result, counted, printable, shown};
-use crate::format::layout::Report;
 use crate::locate::Located;
+use crate::model::Report;
 use crate::settings::{CONFIG_NAME, glob_for, toml_string};
 use crate::twin::{Purpose, Spec};
 

@@ -6,12 +6,13 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use tracing::Level;
 use tracing_subscriber::fmt::writer::{BoxMakeWriter, MakeWriterExt};
 
 use crate::error::{IoContext, Result};
 
 /// To `file` if there is one, to stderr in the foreground, and to syslog if neither.
-pub(super) fn start(file: Option<&Path>, is_foreground: bool) -> Result<()> {
+pub(super) fn start(file: Option<&Path>, is_foreground: bool, is_debug: bool) -> Result<()> {
     // The log quotes lines of sources, so it is private.
     let open = |path| {
         std::fs::File::options()
@@ -21,7 +22,8 @@ pub(super) fn start(file: Option<&Path>, is_foreground: bool) -> Result<()> {
             .open(path)
             .or_cannot("open the log", path)
     };
-    let log = tracing_subscriber::fmt().with_target(false).log_internal_errors(false);
+    let level = if is_debug { Level::DEBUG } else { Level::INFO };
+    let log = tracing_subscriber::fmt().with_max_level(level).with_target(false).log_internal_errors(false);
     let writer = match (file.map(open).transpose()?.map(Arc::new), is_foreground) {
         (Some(file), true) => BoxMakeWriter::new(file.and(std::io::stderr)),
         (Some(file), false) => BoxMakeWriter::new(file),
@@ -39,7 +41,11 @@ struct Syslog;
 
 impl Write for Syslog {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let level = if line.starts_with(b"ERROR") { libc::LOG_ERR } else { libc::LOG_INFO };
+        let level = match line.first_chunk() {
+            Some(b"ERROR") => libc::LOG_ERR,
+            Some(b"DEBUG") => libc::LOG_DEBUG,
+            _ => libc::LOG_INFO,
+        };
         let text = CString::new(line.trim_ascii())?;
         // SAFETY: the format takes one C string, and `text` is one.
         unsafe { libc::syslog(libc::LOG_DAEMON | level, c"%s".as_ptr(), text.as_ptr()) };

@@ -51,6 +51,9 @@ pub(super) struct Args {
     /// Append the log to FILE [default: stderr with -f, or else syslog]
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Log each measure and render too
+    #[arg(long)]
+    debug: bool,
     /// These flags in the form of /etc/fstab, such as only=parquet,allow_other
     #[arg(short = 'o', value_name = "OPTIONS")]
     pub(super) options: Vec<String>,
@@ -74,7 +77,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     {
         return Err(Fault::Usage(format!("the log {} must be outside the source folder", shown(log))));
     }
-    log::start(args.log.as_deref(), args.foreground)?;
+    log::start(args.log.as_deref(), args.foreground, args.debug)?;
     // Each open twin holds its source open.
     let _ = setrlimit(
         Resource::Nofile,

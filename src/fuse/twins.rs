@@ -22,7 +22,6 @@ use super::daemon::{Daemon, Handle, PreviewHandle};
 use super::inodes::{Inode, Provisional, TRUST, Target};
 use super::interrupts::Caller;
 use crate::error::{Fault, Result};
-use crate::format::Format;
 use crate::fs::Location;
 use crate::tree::Entry;
 use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version};
@@ -127,7 +126,7 @@ pub(super) async fn open(
     }
     let spec = spec_at(daemon, &inode.location)?;
     if let Some(provisional) = provisional.filter(|provisional| provisional.pinned.get().is_none())
-        && spec.to == Format::Csv
+        && spec.has_preview()
         && !daemon.tree.is_shared()
         && daemon.engine.known(&spec).is_none()
         && role_of(daemon, &caller) == Role::Head

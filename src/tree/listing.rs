@@ -8,8 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::FileType;
 
-use crate::format::unpack::Packing;
-use crate::format::{Format, Kind};
+use crate::format::{DEFAULT_TWINS, Format, Kind, Packing};
 
 /// A real entry of a folder.
 pub(super) struct Found {
@@ -84,10 +83,7 @@ impl Listing {
         let native: HashMap<&[u8], &OsString> =
             native.map(|at| (found[at].stem(), &found[at].name)).collect();
 
-        for format in [Format::Parquet, Format::Csv]
-            .into_iter()
-            .filter(|&format| only.is_none_or(|only| only == format))
-        {
+        for format in DEFAULT_TWINS.into_iter().filter(|&format| only.is_none_or(|only| only == format)) {
             let mut claims: BTreeMap<&[u8], Vec<usize>> = BTreeMap::new();
             tables
                 .iter()

@@ -115,7 +115,7 @@ impl Tree {
             Err(cause) => return Err(cause),
         };
         let ends_in = |format: Format| name.as_encoded_bytes().ends_with(format.extension().as_bytes());
-        if real.is_none() && !ends_in(Format::Parquet) && !ends_in(Format::Csv) {
+        if real.is_none() && !Format::all().any(ends_in) {
             return Err(not_found());
         }
         let config = self.config.current();
@@ -152,7 +152,7 @@ impl Tree {
         folder_stamp: Option<&Stamp>,
     ) -> io::Result<Spec> {
         let source = scan::source_file(source, kind, config)?;
-        let is_alone = source.settings.schema == SchemaScope::File || !matches!(kind, Kind::Csv(_));
+        let is_alone = source.settings.schema == SchemaScope::File || kind.shared_typing().is_none();
         Ok(Spec {
             name: name.to_owned(),
             siblings: if is_alone {

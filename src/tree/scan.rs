@@ -62,7 +62,9 @@ pub(super) fn table_of(file: &Location, config: &Config) -> Option<(Kind, usize)
     let name = file.name()?.as_bytes();
     let is_declared =
         || config.declares_csv && file.absolute() != config.file && config.settings(file.path()).is_csv;
-    let found = Kind::of(name).or_else(|| is_declared().then(|| Kind::declared_csv(name)));
+    let found = Kind::of(name)
+        .filter(|(kind, _)| kind.is_default)
+        .or_else(|| is_declared().then(|| Kind::declared(name)));
     found.map(|(kind, stem)| (kind, stem.len()))
 }
 

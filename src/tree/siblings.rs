@@ -15,7 +15,6 @@ use parking_lot::Mutex;
 use super::config::Config;
 use super::scan::{Scanner, source_file};
 use crate::digest::Digest;
-use crate::format::{Format, Kind};
 use crate::fs::{Links, Location, Stamp};
 use crate::lru::WeightedLru;
 use crate::settings::SchemaScope;
@@ -122,8 +121,8 @@ impl SiblingScans {
             let partitions = listing.folders().filter(|name| partition(name).is_some());
             folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
             for (name, kind, to) in listing.twins().filter_map(|twin| listing.twin(twin)) {
-                if matches!(kind, Kind::Csv(_))
-                    && to == Format::Parquet
+                if kind.shared_typing().is_some()
+                    && to == kind.usual_twin()
                     && let Ok(source) = source_file(folder.join(name), kind, config)
                     && source.settings.schema != SchemaScope::File
                 {

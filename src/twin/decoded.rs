@@ -18,10 +18,9 @@ use super::source_file::SourceFile;
 use crate::cache::{AppendError, Scratch, ScratchFile};
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
-use crate::format::input::Input;
-use crate::format::layout::Extent;
-use crate::format::unpack::{Packing, Unpacker};
+use crate::format::{Kind, Unpacker};
 use crate::lru::WeightedLru;
+use crate::model::{Extent, Input};
 use crate::pool::{JobQueue, LIGHT, Priority, SingleFlight, pause};
 use crate::settings::Settings;
 
@@ -43,7 +42,7 @@ pub(super) struct DecodedCopy {
 /// The place for the copy of one version of a source.
 pub(super) struct Slot {
     path: PathBuf,
-    packing: Packing,
+    kind: Kind,
     settings: Arc<Settings>,
     copy: Mutex<Option<DecodedCopy>>,
     running: SingleFlight<(), DecodedCopy>,
@@ -65,13 +64,13 @@ impl DecodedCopies {
         Arc::new(Self { scratch, slots: Mutex::default(), lingering, decodes })
     }
 
-    pub fn slot(&self, source: &SourceFile, packing: Packing) -> Arc<Slot> {
+    pub fn slot(&self, source: &SourceFile) -> Arc<Slot> {
         let mut slots = self.slots.lock();
         let known = slots.entry(source.key()).or_default();
         known.upgrade().unwrap_or_else(|| {
             let (path, settings) = (source.path(), source.settings.clone());
             let running = SingleFlight::new(Priority::Background);
-            let slot = Arc::new(Slot { path, packing, settings, copy: Mutex::default(), running });
+            let slot = Arc::new(Slot { path, kind: source.kind, settings, copy: Mutex::default(), running });
             *known = Arc::downgrade(&slot);
             slot
         })
@@ -88,7 +87,7 @@ impl DecodedCopies {
             return Ok(copy.clone());
         }
         let make = self.clone().fill(slot.clone(), raw.clone());
-        slot.running.join((), queue, slot.packing.weight(), |_| ((), make)).await
+        slot.running.join((), queue, slot.kind.packing.weight(), |_| ((), make)).await
     }
 
     async fn fill(self: Arc<Self>, slot: Arc<Slot>, raw: Input) -> Result<DecodedCopy> {
@@ -106,12 +105,13 @@ impl DecodedCopies {
     /// The text of `raw`, or at least the first `enough` bytes of it.
     pub async fn start(&self, slot: &Slot, raw: &Input, enough: u64) -> Result<Input> {
         loop {
-            let mut unpacker = Unpacker::new(raw, slot.packing, &slot.settings)?;
+            let mut unpacker = Unpacker::new(raw, slot.kind, &slot.settings)?;
             let mut file = self
                 .scratch
                 .create()
                 .map_err(|cause| Fault::io("make a file for the decoded copy", cause))?;
-            let Err(error) = self.unpack(&mut unpacker, &mut file, enough, slot.packing.weight()).await?
+            let Err(error) =
+                self.unpack(&mut unpacker, &mut file, enough, slot.kind.packing.weight()).await?
             else {
                 self.decodes.fetch_add(1, Relaxed);
                 let len = file.len();

@@ -19,10 +19,9 @@ use super::status::{EngineStatus, Progress};
 use super::version::Version;
 use crate::digest::Digest;
 use crate::error::{Fault, Result, shown};
-use crate::format;
-use crate::format::column::Node;
-use crate::format::layout::ColumnReport;
+use crate::model::{ColumnReport, Field};
 use crate::options::Options;
+use crate::pipeline;
 use crate::pool::{Call, JobQueue, LIGHT, Priority, SingleFlight, guarded};
 
 /// The measures that go on with nobody waiting for them. Older ones are cancelled.
@@ -130,13 +129,13 @@ impl Engine {
         queue.spawn(LIGHT, render).await.map_err(|fault| self.fail(spec, fault))
     }
 
-    /// See [`format::describe`].
-    pub fn describe(&self, spec: &Spec) -> Result<(Vec<Node>, Vec<ColumnReport>)> {
+    /// See [`pipeline::describe`].
+    pub fn describe(&self, spec: &Spec) -> Result<(Vec<Field>, Vec<ColumnReport>)> {
         let (source, to, queue) =
             (Source::open(&spec.source, &self.resources)?, spec.to, self.callers_queue());
         let described = queue
             .clone()
-            .spawn(LIGHT, async move { format::describe(&source.conversion(to, &queue).await?) });
+            .spawn(LIGHT, async move { pipeline::describe(&source.conversion(to, &queue).await?) });
         block_on(described).map_err(|fault| fault.at(&spec.source.path()))
     }
 

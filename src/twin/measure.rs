@@ -21,9 +21,10 @@ use super::version::Version;
 use crate::cache::EntryKind;
 use crate::digest::Digest;
 use crate::error::{Fault, Result, shown};
-use crate::format::layout::{Extent, Layout};
-use crate::format::{self, Conversion, Format, Measure, Observer};
+use crate::format::Format;
 use crate::fs::nanos;
+use crate::model::Extent;
+use crate::pipeline::{self, Conversion, Layout, Measure, Observer, Segment};
 use crate::pool::JobQueue;
 
 /// The pauses between two looks at whether the source is still there, which grow from one to the other.
@@ -152,16 +153,17 @@ impl MeasureTask {
 }
 
 impl Observer for MeasureTask {
-    fn wants_text(&self) -> bool {
+    fn wants_bytes(&self) -> bool {
         self.has_reader.load(Relaxed) && self.has_room()
     }
 
-    fn keep(&self, key: Digest, bytes: Bytes) {
-        if self.spec.to == Format::Csv || self.has_room() {
+    fn keep(&self, segment: &Segment, bytes: Bytes) {
+        let key = segment.key;
+        if !segment.cache_on_disk || self.has_room() {
             self.kept_in_memory.fetch_add(bytes.len() as u64, Relaxed);
             self.resources.cache_segment(key, bytes.clone());
         }
-        if let (Some(disk), Format::Parquet) = (&self.resources.disk, self.spec.to) {
+        if let Some(disk) = self.resources.disk.as_ref().filter(|_| segment.cache_on_disk) {
             // An equal segment that is there already belongs to another version.
             if !disk.has(EntryKind::Segment, key) {
                 self.put_on_disk.lock().push(key);
@@ -213,6 +215,6 @@ impl Pass for LayoutPass<'_> {
             shared_schema: self.schema.map(|schema| schema.shared.clone()),
             is_growing,
         };
-        format::measure(conversion, &measure).await
+        pipeline::measure(conversion, &measure).await
     }
 }

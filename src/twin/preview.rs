@@ -9,8 +9,8 @@ use super::resources::Resources;
 use super::source::Source;
 use super::spec::Spec;
 use crate::error::{Fault, Result};
-use crate::format;
 use crate::fs::Stamp;
+use crate::pipeline;
 use crate::pool::JobQueue;
 
 const LEN: usize = 128 << 10;
@@ -29,7 +29,7 @@ impl Preview {
         }
         let source = Source::open(&spec.source, &resources)?;
         resources.counters.renders.fetch_add(1, Relaxed);
-        let preview = format::preview(&source.conversion(spec.to, &queue).await?, LEN);
+        let preview = pipeline::preview(&source.conversion(spec.to, &queue).await?, LEN);
         if !source.is_unchanged() {
             return Err(Fault::Changed);
         }

@@ -160,7 +160,7 @@ impl Reader {
             let run_end = first.offset + RUN.min(window);
             let following = segments[state.ahead + 1..].iter();
             let following =
-                following.take_while(|segment| segment.continues_decoder && segment.end() <= run_end);
+                following.take_while(|segment| segment.continues_decoder() && segment.end() <= run_end);
             let run = state.ahead..state.ahead + 1 + following.count();
             state.ahead = run.end;
             let (queue, mut previous) = (pool.queue(Priority::ReadAhead), None);

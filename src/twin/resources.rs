@@ -15,9 +15,9 @@ use super::outcomes::Outcomes;
 use crate::cache::{CacheDir, Disk, EntryKind, Memory, Scratch};
 use crate::digest::{Digest, serialized};
 use crate::error::Result;
-use crate::format::{DecoderCache, Renderer};
 use crate::lru::WeightedLru;
 use crate::options::Options;
+use crate::pipeline::{DecoderCache, Renderer};
 use crate::pool::Pool;
 
 const DECODED_SIZE: u64 = 64 << 30;

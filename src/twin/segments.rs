@@ -10,9 +10,9 @@ use super::resources::Resources;
 use super::source::Source;
 use super::version::Version;
 use crate::cache::EntryKind;
-use crate::error::{Fault, Result};
-use crate::format::layout::{Layout, Segment};
-use crate::format::{Format, Renderer};
+use crate::error::{Fault, Result, shown};
+use crate::format::Format;
+use crate::pipeline::{Layout, Renderer, Segment};
 use crate::pool::{Call, JobQueue, Priority, SingleFlight, Waiter, guarded};
 
 /// One version of a twin. It holds its source open, so it outlives a rename or a removal.
@@ -79,7 +79,7 @@ impl Twin {
         after: Option<&Arc<Call<Bytes>>>,
         waiting: &JobQueue,
     ) -> Waiter<Bytes> {
-        self.fetches.join(index, waiting, self.layout.segments[index].render_weight(), |queue| {
+        self.fetches.join(index, waiting, self.layout.segments[index].render_weight, |queue| {
             let earlier = after.and_then(|call| call.wait(queue));
             let (twin, queue) = (self.clone(), queue.clone());
             ((), async move {
@@ -119,6 +119,11 @@ impl Twin {
         let renderer = self.renderer(queue).await?;
         self.resources.counters.renders.fetch_add(1, Relaxed);
         let bytes = renderer.render(segment)?;
+        tracing::debug!(
+            "rendered {:?} from {}",
+            segment.offset..segment.end(),
+            shown(self.source.seen.location.path())
+        );
         if let Some(disk) = self.resources.disk.as_ref().filter(|_| segment.cache_on_disk) {
             disk.put_later(EntryKind::Segment, segment.key, bytes.clone());
         }

@@ -1,4 +1,4 @@
-//! Brings the CSV sources of a folder to one schema.
+//! Brings the text sources of a folder to one schema.
 //!
 //! Each sibling is surveyed once, and its evidence is cached by its own version, so a folder of N files
 //! costs N surveys and a new file one more. A sibling that cannot be converted is left out. So is one that
@@ -18,9 +18,9 @@ use super::source::{Pass, Source};
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
-use crate::format::csv::read::{self as csv, FileEvidence, SharedSchema};
-use crate::format::layout::Extent;
-use crate::format::{Conversion, Format, Measure, Unobserved};
+use crate::infer::{FileEvidence, SharedSchema};
+use crate::model::{Extent, SharedTyping};
+use crate::pipeline::{self, Conversion, Measure, Unobserved};
 use crate::pool::{JobQueue, LIGHT, Priority, SingleFlight, guarded};
 use crate::settings::SchemaScope;
 
@@ -287,6 +287,11 @@ fn is_out_of_reach(fault: &Fault) -> bool {
     }
 }
 
+fn shared_typing(member: &SourceFile) -> Result<&'static SharedTyping> {
+    let name = member.kind.format.name;
+    member.kind.shared_typing().ok_or_else(|| Fault::Usage(format!("{name} files are not typed together")))
+}
+
 /// A key that is equal for members that are typed together: `None` if all are.
 async fn read_header(
     member: SourceFile,
@@ -304,7 +309,7 @@ async fn read_header(
     }
     let source = Source::open(&member, &resources)?;
     source.settle().await;
-    let header = csv::header_key(&source.start(START).await?, &member.settings)?;
+    let header = (shared_typing(&member)?.header_key)(&source.start(START).await?, &member.settings)?;
     let is_unchanged = source.is_unchanged();
     if is_unchanged {
         resources.store(key(&source.seen), &Arc::new(header), Keep::OnDiskLater);
@@ -321,7 +326,7 @@ async fn read_evidence(
     queue: JobQueue,
 ) -> Result<Reading<Arc<FileEvidence>>> {
     let survey = Survey { resources: &resources, queue: &queue };
-    let found = Source::read(&member, Format::Parquet, &survey, &resources, &queue).await?;
+    let found = Source::read(&member, member.kind.usual_twin(), &survey, &resources, &queue).await?;
     Ok(Reading { value: found.output, is_as_listed: found.source.seen.stamp.is_same_version(&member.stamp) })
 }
 
@@ -346,7 +351,8 @@ impl Pass for Survey<'_> {
     ) -> Result<(FileEvidence, Vec<Extent>)> {
         self.resources.counters.surveys.fetch_add(1, Relaxed);
         let (queue, observer) = (self.queue.clone(), Arc::new(Unobserved));
-        csv::survey(
+        pipeline::gather_evidence(
+            shared_typing(source)?,
             conversion,
             &Measure { queue, observer, salt: self.key(source), shared_schema: None, is_growing },
         )

@@ -14,11 +14,10 @@ use super::resources::{Keep, Resources};
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, IoContext, Result};
-use crate::format::input::Input;
-use crate::format::layout::Extent;
-use crate::format::unpack;
-use crate::format::{Conversion, Format, Kind};
+use crate::format::{Format, Unpacker};
 use crate::fs::Stamp;
+use crate::model::{Extent, Input};
+use crate::pipeline::Conversion;
 use crate::pool::{JobQueue, LIGHT};
 
 /// How long a file that ends in mid-line is watched for more.
@@ -87,12 +86,9 @@ impl Source {
         if let Some(slot) = self.slot.get() {
             return Ok(slot.as_ref());
         }
-        let slot = match self.seen.kind {
-            Kind::Csv(packing) if unpack::is_needed(&self.raw, packing, &self.seen.settings)? => {
-                Some(self.resources.copies.slot(&self.seen, packing))
-            }
-            Kind::Csv(_) | Kind::Parquet | Kind::Orc => None,
-        };
+        let SourceFile { kind, settings, .. } = &self.seen;
+        let is_needed = Unpacker::is_needed(&self.raw, *kind, settings)?;
+        let slot = is_needed.then(|| self.resources.copies.slot(&self.seen));
         Ok(self.slot.get_or_init(|| slot).as_ref())
     }
 
@@ -213,7 +209,7 @@ impl Source {
     /// Fails with [`Fault::Changed`] if the source was edited meanwhile.
     async fn read_once<P: Pass>(&self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
         self.settle().await;
-        let is_text = matches!(self.seen.kind, Kind::Csv(_));
+        let is_text = self.seen.kind.text_reader().is_some();
         let copy = self.copy(queue).await?;
         let conversion = self.conversion_of(copy.as_ref(), to);
         let len = conversion.input.len();

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::digest::Digest;
-use crate::format::{CONVERTER_VERSION, Kind};
+use crate::format::Kind;
 use crate::fs::{Location, Stamp};
+use crate::model::CONVERTER_VERSION;
 use crate::settings::Settings;
 
 #[derive(Clone)]
@@ -43,10 +44,7 @@ impl SourceFile {
 
     /// The most bytes that a pass over it can have to go through.
     pub fn most_bytes(&self) -> u64 {
-        match self.kind {
-            Kind::Csv(packing) => self.stamp.size.saturating_mul(packing.most_expansion()),
-            Kind::Parquet | Kind::Orc => self.stamp.size,
-        }
+        self.stamp.size.saturating_mul(self.kind.packing.most_expansion())
     }
 
     /// Whether its name still leads to this version, or to one that has only grown.

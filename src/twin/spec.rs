@@ -8,9 +8,9 @@ use super::siblings::SchemaGroup;
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::Fault;
-use crate::format::unpack::Packing;
-use crate::format::{Format, Kind};
+use crate::format::{Format, Packing};
 use crate::fs::nanos;
+use crate::model::Cuts;
 
 /// All that decides a twin's bytes, with nothing read yet.
 #[derive(Clone)]
@@ -48,13 +48,14 @@ impl Spec {
 
     /// A guess at the size, from the usual ratios of the formats. It is never zero.
     pub fn estimate(&self) -> u64 {
-        let size = self.source.stamp.size;
-        let estimate = match (self.source.kind, self.to) {
-            (_, Format::Csv) => size.saturating_mul(3),
-            (Kind::Csv(Packing::Plain), _) => size / 3,
-            _ => size,
-        };
-        estimate.max(1)
+        let SourceFile { kind, stamp, .. } = self.source;
+        let of_source = if kind.packing == Packing::Plain { kind.format.usual_size } else { 33 };
+        (stamp.size.saturating_mul(self.to.sink().usual_size) / of_source).max(1)
+    }
+
+    /// Whether the start of the twin can be made with no measure.
+    pub fn has_preview(&self) -> bool {
+        self.to.sink().cuts == Cuts::Hidden && self.source.kind.text_reader().is_none()
     }
 
     /// The most bytes that measuring it can have to go through.

@@ -2,7 +2,8 @@
 
 use super::{Dialect, Table, plain_text};
 use crate::error::{Fault, Result, shown};
-use crate::format::{Format, Kind, names};
+use crate::format::Format;
+use crate::model::names;
 use crate::settings::Profile;
 
 struct Column {
@@ -24,7 +25,7 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
     let (reports, style) = table.agreed("columns", "load them one at a time", |file| {
         let spec = located.spec(file, Some(Format::Csv))?;
         let settings = &spec.source.settings;
-        if matches!(spec.source.kind, Kind::Csv(_)) || settings.profile == Profile::Excel {
+        if spec.source.kind.text_reader().is_some() || settings.profile == Profile::Excel {
             return Err(Fault::Usage(format!(
                 "{} is not a plain CSV twin of Parquet or ORC, so a database could misread it; for a CSV source, \
                  twinfs convert makes a Parquet file to start from",

@@ -5,9 +5,9 @@ use std::path::Path;
 use super::{Dialect, Table, is_hidden, plain_text};
 use crate::cli::complain;
 use crate::error::{Fault, Result, printable};
-use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition};
-use crate::format::names::for_hive;
-use crate::format::{Format, Kind};
+use crate::format::Format;
+use crate::model::names::for_hive;
+use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Physical, Repetition};
 use crate::tree::partition;
 use crate::twin::Purpose;
 
@@ -20,19 +20,14 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
         "mount with --only parquet, and set schema = \"union\" if their headers differ",
         |file| {
             let spec = located.spec(file, Some(Format::Parquet))?;
-            if spec.source.kind == Kind::Parquet {
+            if spec.source.kind.is(Format::Parquet) {
                 return Ok(engine.describe(&spec)?.0);
             }
-            Ok(engine
-                .open_and_wait(spec, Purpose::Size)?
-                .layout
-                .parquet_schema()
-                .unwrap_or_default()
-                .to_vec())
+            Ok(engine.open_and_wait(spec, Purpose::Size)?.layout.schema.clone())
         },
     )?;
     let partitions = partitions(table)?;
-    let is_partition = |node: &&Node| partitions.iter().any(|(key, _)| key.eq_ignore_ascii_case(&node.name));
+    let is_partition = |node: &&Field| partitions.iter().any(|(key, _)| key.eq_ignore_ascii_case(&node.name));
     let columns = schema.iter().filter(|node| !is_partition(node));
     let columns =
         columns.map(|node| Ok(format!("  {} {}", name(&node.name, dialect)?, type_of(node, dialect)?)));
@@ -152,18 +147,18 @@ fn literal(text: &str) -> String {
     text.replace('\\', "\\\\").replace('\'', "\\'").replace(';', "\\073").replace("${", "\\044{")
 }
 
-fn type_of(node: &Node, dialect: Dialect) -> Result<String> {
+fn type_of(node: &Field, dialect: Dialect) -> Result<String> {
     let item = item_type(node, dialect)?;
     Ok(if node.repetition == Repetition::Repeated { format!("ARRAY<{item}>") } else { item })
 }
 
-fn item_type(node: &Node, dialect: Dialect) -> Result<String> {
+fn item_type(node: &Field, dialect: Dialect) -> Result<String> {
     let (kind, children) = match &node.kind {
-        NodeKind::Leaf(leaf) => return leaf_type(&node.name, *leaf, dialect),
-        NodeKind::Group(kind, children) => (kind, &children[..]),
+        FieldKind::Leaf(leaf) => return leaf_type(&node.name, *leaf, dialect),
+        FieldKind::Group(kind, children) => (kind, &children[..]),
     };
     let inner = match children {
-        [Node { kind: NodeKind::Group(_, inner), .. }] => &inner[..],
+        [Field { kind: FieldKind::Group(_, inner), .. }] => &inner[..],
         _ => &[],
     };
     Ok(match (kind, children, inner) {

@@ -1,4 +1,54 @@
-//! CSV, in both directions.
+//! CSV, as a source and as a twin.
 
 pub(crate) mod read;
-pub(super) mod write;
+mod write;
+
+use crate::model::{Cuts, Reader, SharedTyping, SinkFormat, SourceFormat, TextReader};
+
+pub(super) static SOURCE: SourceFormat = SourceFormat {
+    name: "CSV",
+    extensions: &[".csv", ".tsv"],
+    magic: None,
+    is_table: None,
+    sheets: None,
+    usual_size: 100,
+    keys: &[
+        "format",
+        "strict",
+        "encoding",
+        "delimiter",
+        "quote",
+        "escape",
+        "comment",
+        "header",
+        "skip_rows",
+        "skip_footer",
+        "keep_empty_rows",
+        "bad_rows",
+        "null_values",
+        "date_order",
+        "decimal",
+        "date_format",
+        "types",
+        "all_text",
+        "schema",
+        "growing",
+    ],
+    reader: Reader::Text(TextReader {
+        survey: |survey| Box::pin(read::survey(survey)),
+        open: read::open,
+        shared_typing: Some(SharedTyping {
+            header_key: read::header_key,
+            gather_evidence: |survey| Box::pin(read::gather_evidence(survey)),
+        }),
+    }),
+};
+
+pub(super) static SINK: SinkFormat = SinkFormat {
+    extension: ".csv",
+    cuts: Cuts::Hidden,
+    cache_on_disk: false,
+    usual_size: 100,
+    keys: &["csv_delimiter", "csv_null", "binary", "profile"],
+    open: write::open,
+};

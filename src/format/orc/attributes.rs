@@ -1,7 +1,7 @@
 //! The attributes with which Spark and Iceberg say what a column of a plainer ORC type means.
 
 use super::schema::Primitive;
-use crate::format::column::Unit;
+use crate::model::Unit;
 
 /// What a column is, given one of its attributes and what it would be without. `plain` is `None` for
 /// a type that has children.

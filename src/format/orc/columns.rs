@@ -5,14 +5,13 @@
 
 use std::borrow::Cow;
 
-use super::schema::{Field, Form};
+use super::schema::{Form, OrcField};
 use super::stream::{Runs, total};
 use super::stripe::{StreamKind, StripeFooter};
-use super::values::{Precision, ValueReader};
+use super::values::ValueReader;
 use super::{damaged, runs, unfit};
 use crate::error::Result;
-use crate::format::column::{Depth, GroupKind, LeafType, Repetition};
-use crate::format::table::LeafBatch;
+use crate::model::{Depth, GroupKind, LeafBatch, LeafType, Repetition};
 
 const NULL_KEY: &str = "has a map with a null key";
 
@@ -51,8 +50,6 @@ pub(super) struct Output<'a> {
     pub batch: &'a mut [LeafBatch],
     pub kinds: &'a [LeafType],
     pub next_leaf: usize,
-    /// The leaves whose timestamps lost digits below their unit.
-    pub finer: Vec<usize>,
 }
 
 /// The memory that the rows being loaded will fill when they are read.
@@ -80,10 +77,10 @@ impl ColumnReader {
     /// About the memory that one takes besides its buffers.
     pub const WEIGHT: usize = size_of::<Self>() + size_of::<ValueReader>();
 
-    pub fn new(field: &Field, above: Depth, stripe: &StripeFooter) -> Result<Self> {
+    pub fn new(field: &OrcField, above: Depth, stripe: &StripeFooter) -> Result<Self> {
         let streams = stripe.streams(field.column)?;
         let depth = above.below(field.repetition);
-        let readers = |fields: &[Field], depth| -> Result<Vec<Self>> {
+        let readers = |fields: &[OrcField], depth| -> Result<Vec<Self>> {
             fields.iter().map(|field| Self::new(field, depth, stripe)).collect()
         };
         let body = match &field.form {
@@ -177,10 +174,7 @@ impl ColumnReader {
                 let column = &mut out.batch[leaf].column;
                 column.def.extend_from_slice(levels.def);
                 column.rep.extend_from_slice(levels.rep);
-                if values.read(count, out.kinds[leaf], &mut column.values)? == Precision::Cut {
-                    out.finer.push(leaf);
-                }
-                Ok(())
+                values.read(count, out.kinds[leaf], &mut column.values)
             }
             Body::Struct(fields) => fields.iter_mut().try_for_each(|field| field.read(levels, out)),
             Body::Union { tags, variants } => {

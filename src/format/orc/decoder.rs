@@ -11,8 +11,7 @@ use super::stream::{MAX_PART_BYTES, Runs, Storage, too_large};
 use super::stripe::StripeFooter;
 use super::{File, damaged, in_column};
 use crate::error::Result;
-use crate::format::column::Depth;
-use crate::format::table::{Batch, Decoder, LeafBatch};
+use crate::model::{Batch, Decoder, Depth, LeafBatch};
 
 /// No chunk reaches over a multiple of this.
 const CHUNK_ROWS: usize = 1024;
@@ -98,12 +97,11 @@ impl Decoder for StripeDecoder {
         let kinds = &self.file.leaf_types[..];
         batch.resize_with(kinds.len(), LeafBatch::default);
         batch.iter_mut().for_each(LeafBatch::clear);
-        let mut out = Output { batch, kinds, next_leaf: 0, finer: Vec::new() };
+        let mut out = Output { batch, kinds, next_leaf: 0 };
         let levels = Levels { def: &[0; CHUNK_ROWS][..rows], rep: &[] };
         for (column, field) in self.columns.iter_mut().zip(&self.file.fields) {
             column.read(levels, &mut out).map_err(in_column(field))?;
         }
-        self.file.finer.lock().extend(out.finer);
         self.loaded -= rows;
         self.next_row += rows as u64;
         Ok(rows)

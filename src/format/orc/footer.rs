@@ -8,8 +8,7 @@ use super::protobuf::{each_field, integers};
 use super::stream::{Storage, Stream};
 use super::time::Clock;
 use crate::error::{Fault, Result};
-use crate::format::column::MAX_COLUMNS;
-use crate::format::input::{Input, misnamed};
+use crate::model::{Input, MAX_COLUMNS, misnamed};
 
 /// The most types, children, names and attributes that a footer may list in all.
 const MAX_SCHEMA_ENTRIES: usize = 20 * MAX_COLUMNS;

@@ -20,20 +20,31 @@ mod tests;
 mod time;
 mod values;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-
-use parking_lot::Mutex;
 
 use self::compression::Compression;
 use self::decoder::StripeDecoder;
 use self::footer::{Footer, Stripe};
-use self::schema::Field;
-use super::column::{LeafType, Logical, Node, Physical, Unit, leaves};
-use super::input::Input;
-use super::table::{Decoder, Group, Reach, TableSource};
+use self::schema::OrcField;
 use crate::error::{Fault, Result};
-use crate::settings::Profile;
+use crate::model::{
+    Decoder, Field, Group, Input, LeafType, Reach, Reader, SourceFormat, TableSource, TypedReader,
+    check_no_empty_struct, leaves,
+};
+
+pub(super) static SOURCE: SourceFormat = SourceFormat {
+    name: "ORC",
+    extensions: &[".orc"],
+    magic: Some(b"ORC"),
+    is_table: None,
+    sheets: None,
+    usual_size: 33,
+    keys: &[],
+    reader: Reader::Typed(TypedReader {
+        open: |input, _| Ok(Box::new(OrcSource::open(input)?)),
+        stored_schema: None,
+    }),
+};
 
 fn damaged(detail: impl std::fmt::Display) -> Fault {
     Fault::damaged("ORC", detail)
@@ -44,7 +55,7 @@ fn unfit(problem: impl Into<String>) -> Fault {
     Fault::Value { column: String::new(), problem: problem.into() }
 }
 
-fn in_column(field: &Field) -> impl Fn(Fault) -> Fault {
+fn in_column(field: &OrcField) -> impl Fn(Fault) -> Fault {
     |fault| match fault {
         Fault::Value { problem, .. } => Fault::Value { column: field.name.clone(), problem },
         other => other,
@@ -57,34 +68,26 @@ struct File {
     compression: Option<Compression>,
     footer_checksum: u64,
     stripes: Vec<Stripe>,
-    fields: Vec<Field>,
+    fields: Vec<OrcField>,
     /// With the root, and the children of nested columns.
     column_count: usize,
     leaf_types: Vec<LeafType>,
-    /// The leaves whose timestamps were found to have digits below a microsecond.
-    finer: Mutex<BTreeSet<usize>>,
 }
 
-pub(crate) struct OrcSource {
+struct OrcSource {
     file: Arc<File>,
-    schema: Vec<Node>,
+    schema: Vec<Field>,
     notes: Vec<String>,
 }
 
 impl OrcSource {
-    /// Timestamps come as `target` has them, or else in a type that holds every one whole.
-    pub fn open(input: Input, target: Option<&[Node]>) -> Result<Self> {
+    fn open(input: Input) -> Result<Self> {
         let footer = Footer::read(&input)?;
         let (fields, notes) = schema::fields(&footer)?;
-        let mut schema: Vec<Node> = fields.iter().map(Field::node).collect();
+        let schema: Vec<Field> = fields.iter().map(OrcField::node).collect();
+        // Such a struct has no stream to bear out how many of it there are.
         if footer.stripes.iter().any(|stripe| stripe.rows > 0) {
-            schema::check_no_empty_struct(&schema)?;
-        }
-        if let Some(target) = target {
-            if leaves(target).len() != leaves(&schema).len() {
-                return Err(Fault::Changed);
-            }
-            schema = target.to_vec();
+            check_no_empty_struct(&schema)?;
         }
         let file = File {
             input,
@@ -94,28 +97,13 @@ impl OrcSource {
             fields,
             column_count: footer.types.len(),
             leaf_types: leaves(&schema).into_iter().map(|leaf| leaf.kind).collect(),
-            finer: Mutex::default(),
         };
         Ok(Self { file: Arc::new(file), schema, notes })
-    }
-
-    /// The schema to try first for a Parquet twin.
-    pub fn parquet_schema(&self, profile: Profile) -> Result<Vec<Node>> {
-        let mut schema = self.schema.clone();
-        schema::check_no_empty_struct(&schema)?;
-        schema::retype(&mut schema, |_, leaf| match leaf.logical {
-            Logical::Timestamp { .. } if profile == Profile::Hive => LeafType::INT96,
-            Logical::Timestamp { utc, .. } => LeafType::timestamp(Unit::Micros, utc),
-            // Parquet's own intervals have no sign and no microseconds, and few engines read them.
-            Logical::Interval => LeafType::TEXT,
-            _ => leaf,
-        });
-        Ok(schema)
     }
 }
 
 impl TableSource for OrcSource {
-    fn schema(&self) -> &[Node] {
+    fn schema(&self) -> &[Field] {
         &self.schema
     }
 
@@ -131,17 +119,5 @@ impl TableSource for OrcSource {
 
     fn notes(&self) -> Vec<String> {
         self.notes.clone()
-    }
-
-    fn revised_schema(&self) -> Option<Vec<Node>> {
-        let finer = self.file.finer.lock();
-        let mut schema = self.schema.clone();
-        schema::retype(&mut schema, |at, leaf| match (leaf.physical, leaf.logical) {
-            (Physical::Int64, Logical::Timestamp { utc, .. }) if finer.contains(&at) => {
-                LeafType::timestamp(Unit::Nanos, utc)
-            }
-            _ => leaf,
-        });
-        (!finer.is_empty()).then_some(schema)
     }
 }

@@ -1,12 +1,13 @@
-//! The types of an ORC file: as [`Field`]s to decode, and as the [`Node`]s that they become.
+//! The types of an ORC file: as [`OrcField`]s to decode, and as the [`Field`]s that they become.
 
 use super::attributes::{Meaning, interpret};
 use super::damaged;
 use super::footer::{Footer, Type};
 use super::time::Clock;
-use crate::error::{Fault, Result, excerpt};
-use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit};
-use crate::format::table::check_outline;
+use crate::error::{Result, excerpt};
+use crate::model::{
+    Field, FieldKind, GroupKind, LeafType, Logical, Physical, Repetition, Unit, check_outline,
+};
 
 /// A column that holds values.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ impl Primitive {
     }
 }
 
-pub(super) struct Field {
+pub(super) struct OrcField {
     /// The number by which a stripe knows it.
     pub column: usize,
     pub name: String,
@@ -70,32 +71,32 @@ pub(super) struct Field {
 
 pub(super) enum Form {
     Primitive(Primitive),
-    Group(GroupKind, Vec<Field>),
+    Group(GroupKind, Vec<OrcField>),
 }
 
-impl Field {
-    pub fn node(&self) -> Node {
+impl OrcField {
+    pub fn node(&self) -> Field {
         let kind = match &self.form {
-            Form::Primitive(primitive) => NodeKind::Leaf(primitive.leaf_type()),
+            Form::Primitive(primitive) => FieldKind::Leaf(primitive.leaf_type()),
             Form::Group(kind, fields) => {
                 let nodes = fields.iter().map(Self::node).collect();
                 let repeated = |name, nodes| {
-                    vec![Node::new(name, Repetition::Repeated, NodeKind::Group(GroupKind::Struct, nodes))]
+                    vec![Field::new(name, Repetition::Repeated, FieldKind::Group(GroupKind::Struct, nodes))]
                 };
                 let children = match kind {
                     GroupKind::List => repeated("list", nodes),
                     GroupKind::Map => repeated("key_value", nodes),
                     GroupKind::Struct | GroupKind::Union | GroupKind::Variant => nodes,
                 };
-                NodeKind::Group(*kind, children)
+                FieldKind::Group(*kind, children)
             }
         };
-        Node::new(&self.name, self.repetition, kind)
+        Field::new(&self.name, self.repetition, kind)
     }
 }
 
 /// Returns the file's columns, and a note for each that has an attribute of unknown meaning.
-pub(super) fn fields(footer: &Footer) -> Result<(Vec<Field>, Vec<String>)> {
+pub(super) fn fields(footer: &Footer) -> Result<(Vec<OrcField>, Vec<String>)> {
     check_outline(&outline(&footer.types)?)?;
     let mut builder = Builder { footer, path: Vec::new(), notes: Vec::new() };
     let fields = match group_kind(&footer.types[0]) {
@@ -161,7 +162,7 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn children(&mut self, kind: GroupKind, of: &Type) -> Result<Vec<Field>> {
+    fn children(&mut self, kind: GroupKind, of: &Type) -> Result<Vec<OrcField>> {
         let names = match kind {
             GroupKind::Struct | GroupKind::Variant => of.names.clone(),
             GroupKind::Union => {
@@ -180,7 +181,7 @@ impl Builder<'_> {
             self.path.push(excerpt(name.as_bytes()));
             let form = self.form(&self.footer.types[column as usize])?;
             self.path.pop();
-            fields.push(Field { column: column as usize, name, repetition, form });
+            fields.push(OrcField { column: column as usize, name, repetition, form });
         }
         Ok(fields)
     }
@@ -211,32 +212,4 @@ impl Builder<'_> {
         }
         Ok(form)
     }
-}
-
-/// Gives each leaf the type that `change` returns for its index and its present type.
-pub(super) fn retype(schema: &mut [Node], change: impl Fn(usize, LeafType) -> LeafType) {
-    fn walk(nodes: &mut [Node], next: &mut usize, change: &impl Fn(usize, LeafType) -> LeafType) {
-        for node in nodes {
-            match &mut node.kind {
-                NodeKind::Group(_, children) => walk(children, next, change),
-                NodeKind::Leaf(leaf) => {
-                    *leaf = change(*next, *leaf);
-                    *next += 1;
-                }
-            }
-        }
-    }
-    walk(schema, &mut 0, &change);
-}
-
-/// Such a struct has no leaf to tell its nulls by, and no stream to bear out how many of it there are.
-pub(super) fn check_no_empty_struct(nodes: &[Node]) -> Result<()> {
-    nodes.iter().try_for_each(|node| match &node.kind {
-        NodeKind::Group(_, children) if children.is_empty() => Err(Fault::Value {
-            column: node.name.clone(),
-            problem: "is a struct with no fields, which no twin can hold".into(),
-        }),
-        NodeKind::Group(_, children) => check_no_empty_struct(children),
-        NodeKind::Leaf(_) => Ok(()),
-    })
 }

@@ -12,7 +12,7 @@ use super::damaged;
 use super::runs::{Cursor, DecodeRun, MAX_RUN_BYTES, MAX_RUN_VALUES};
 use crate::digest::checksum;
 use crate::error::{Fault, Result};
-use crate::format::input::Input;
+use crate::model::Input;
 
 /// The most memory that a row, a dictionary or a footer may take.
 pub(super) const MAX_PART_BYTES: usize = 256 << 20;

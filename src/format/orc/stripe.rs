@@ -8,7 +8,7 @@ use super::protobuf::{each_field, integers};
 use super::stream::{Runs, Storage, Stream};
 use super::{damaged, runs, unfit};
 use crate::error::{Result, excerpt};
-use crate::format::zone::Zone;
+use crate::time::zone::Zone;
 
 /// The streams that hold values, by their numbers in `orc_proto.proto`.
 #[derive(Clone, Copy)]

@@ -8,10 +8,11 @@ use super::sketch::{Sketch, attribute, integer, kind, nested, signed, unsigned, 
 use super::stripe::StreamKind::{Data, DictionaryData, Length, Present, Secondary};
 use super::*;
 use crate::digest::Digest;
-use crate::format::fuzzing::check_any_orc;
-use crate::format::table::Batch;
-use crate::format::testing::{conversion, twin};
-use crate::format::{CONVERTER_VERSION, Conversion, Format, Kind};
+use crate::format::{Format, Kind};
+use crate::model::{Batch, CONVERTER_VERSION};
+use crate::pipeline::Conversion;
+use crate::pipeline::fuzzing::check_any_orc;
+use crate::pipeline::testing::{conversion, kind as kind_of, twin};
 
 const CODECS: [&str; 6] = ["none", "zlib", "snappy", "lzo", "lz4", "zstd"];
 
@@ -20,7 +21,7 @@ fn fixture(name: &str) -> Vec<u8> {
 }
 
 fn parquet_twin(orc: &[u8]) -> Result<Vec<u8>> {
-    Ok(twin(&Conversion { to: Format::Parquet, ..conversion(orc, Kind::Orc, &[]) })?.0)
+    Ok(twin(&Conversion { to: Format::Parquet, ..conversion(orc, kind_of("orc"), &[]) })?.0)
 }
 
 fn csv_twin(source: &[u8], kind: Kind) -> Result<String> {
@@ -30,13 +31,13 @@ fn csv_twin(source: &[u8], kind: Kind) -> Result<String> {
 #[track_caller]
 fn assert_both_twins_hold(orc: &[u8], expected: impl AsRef<[u8]>) {
     let expected = str::from_utf8(expected.as_ref()).unwrap();
-    assert_eq!(csv_twin(orc, Kind::Orc).unwrap(), expected);
-    assert_eq!(csv_twin(&parquet_twin(orc).unwrap(), Kind::Parquet).unwrap(), expected);
+    assert_eq!(csv_twin(orc, kind_of("orc")).unwrap(), expected);
+    assert_eq!(csv_twin(&parquet_twin(orc).unwrap(), kind_of("parquet")).unwrap(), expected);
 }
 
 #[track_caller]
 fn assert_damaged(orc: &[u8], words: &str) {
-    for fault in [csv_twin(orc, Kind::Orc).unwrap_err(), parquet_twin(orc).unwrap_err()] {
+    for fault in [csv_twin(orc, kind_of("orc")).unwrap_err(), parquet_twin(orc).unwrap_err()] {
         assert!(matches!(fault, Fault::Damaged { .. }) && fault.to_string().contains(words), "{fault}");
     }
 }
@@ -51,7 +52,7 @@ fn every_codec_gives_the_rows_that_spark_was_given() {
         expected +=
             &format!("{id},word {word},row {},{quarter},{eighth:.3},{},{list}\n", id * id, id % 3 == 0);
     }
-    let plain = csv_twin(&fixture("codec-none.orc"), Kind::Orc).unwrap();
+    let plain = csv_twin(&fixture("codec-none.orc"), kind_of("orc")).unwrap();
     assert_eq!(plain.lines().count(), 301);
     for (line, start) in plain.lines().zip(expected.lines()) {
         assert!(line.starts_with(start), "{line} should start with {start}");
@@ -103,11 +104,15 @@ fn types_that_spark_marks_are_read_as_such() {
         &fixture("nanos.orc"),
         "n,l,o\n2024-01-31 14:13:00.123456789,2024-01-31 14:13:00.123456789+00:00,1000-01-31 14:13:00.123456\n",
     );
-    let (_, report) = twin(&conversion(&fixture("spark-ntz-intervals.orc"), Kind::Orc, &[])).unwrap();
+    let (_, report) = twin(&conversion(&fixture("spark-ntz-intervals.orc"), kind_of("orc"), &[])).unwrap();
     let kinds: Vec<&str> = report.columns.iter().map(|column| column.kind.as_str()).collect();
     assert_eq!(kinds, ["timestamp", "interval", "interval"]);
     for name in ["intervals.orc", "time.orc", "nanos.orc", "zone-pst.orc", "codec-none.orc"] {
-        assert_eq!(twin(&conversion(&fixture(name), Kind::Orc, &[])).unwrap().1.notes, [""; 0], "{name}");
+        assert_eq!(
+            twin(&conversion(&fixture(name), kind_of("orc"), &[])).unwrap().1.notes,
+            [""; 0],
+            "{name}"
+        );
     }
 }
 
@@ -117,8 +122,8 @@ fn an_unknown_attribute_gets_a_note_in_both_twins() {
         let types = vec![[integer(1, kind::LONG), attribute(key, value)].concat()];
         let orc = Sketch { types, ..Sketch::of(kind::LONG, 1, signed(&[7])) }.bytes();
         assert_both_twins_hold(&orc, "c\n7\n");
-        for &to in Kind::Orc.twins() {
-            let notes = twin(&Conversion { to, ..conversion(&orc, Kind::Orc, &[]) }).unwrap().1.notes;
+        for to in Format::all() {
+            let notes = twin(&Conversion { to, ..conversion(&orc, kind_of("orc"), &[]) }).unwrap().1.notes;
             assert_eq!(notes.len(), 1);
             assert!(notes[0].starts_with(&format!("column \"c\" is marked {key}={value},")), "{notes:?}");
         }
@@ -130,7 +135,7 @@ fn an_unknown_zone_fails_only_a_file_with_timestamps() {
     let on_mars = |sketch| Sketch { in_stripe: nested(3, "Mars/Olympus"), ..sketch }.bytes();
     assert_both_twins_hold(&on_mars(Sketch::of(kind::LONG, 1, signed(&[7]))), "c\n7\n");
     let time = Sketch::of(kind::TIMESTAMP, 1, signed(&[7])).with(1, Secondary, unsigned(&[0]));
-    let fault = csv_twin(&on_mars(time), Kind::Orc).unwrap_err().to_string();
+    let fault = csv_twin(&on_mars(time), kind_of("orc")).unwrap_err().to_string();
     assert!(fault.starts_with("column \"c\" was written in the time zone \"Mars/Olympus\""), "{fault}");
 }
 
@@ -144,7 +149,7 @@ fn a_decimal_takes_its_columns_scale_or_fails() {
     };
     assert_both_twins_hold(&decimals(&[0, 3]), "c\n120.00\n0.12\n");
     for scale in [4, i64::MIN] {
-        assert!(matches!(csv_twin(&decimals(&[0, scale]), Kind::Orc), Err(Fault::Value { .. })));
+        assert!(matches!(csv_twin(&decimals(&[0, scale]), kind_of("orc")), Err(Fault::Value { .. })));
     }
 }
 
@@ -158,7 +163,7 @@ fn a_union_is_its_value() {
         .with(2, Data, signed(&[-5]))
         .with(3, Length, unsigned(&[2]))
         .with(3, Data, b"ab".into());
-    assert_eq!(csv_twin(&sketch.bytes(), Kind::Orc).unwrap(), "c\n\"\"\n\"\"\nab\n-5\n");
+    assert_eq!(csv_twin(&sketch.bytes(), kind_of("orc")).unwrap(), "c\n\"\"\n\"\"\nab\n-5\n");
 }
 
 #[test]
@@ -197,7 +202,7 @@ fn a_false_length_is_damage() {
 #[test]
 fn a_block_may_not_unpack_to_more_than_the_block_size() {
     let text = Sketch::of(kind::STRING, 1, vec![b'a'; 1 << 20]).with(1, Length, unsigned(&[1 << 20]));
-    assert!(csv_twin(&Sketch { block_size: Some(64 << 10), ..text.clone() }.bytes(), Kind::Orc).is_ok());
+    assert!(csv_twin(&Sketch { block_size: Some(64 << 10), ..text.clone() }.bytes(), kind_of("orc")).is_ok());
     assert_damaged(&Sketch { block_size: Some(1 << 20), ..text }.bytes(), "cannot be decompressed");
 }
 
@@ -210,7 +215,7 @@ fn a_row_past_the_limit_is_refused() {
         .with(2, Data, [127, 0, 0].repeat(10))
         .with(2, Length, unsigned(&[1 << 20]))
         .with(2, DictionaryData, vec![b'a'; 1 << 20]);
-    assert!(matches!(csv_twin(&sketch.bytes(), Kind::Orc), Err(Fault::Limit { .. })));
+    assert!(matches!(csv_twin(&sketch.bytes(), kind_of("orc")), Err(Fault::Limit { .. })));
 }
 
 #[test]
@@ -219,7 +224,7 @@ fn long_rows_come_in_short_batches() {
         Sketch { dictionary_size: Some(1), ..Sketch::of(kind::STRING, 1300, [127, 0, 0].repeat(10)) }
             .with(1, Length, unsigned(&[1 << 20]))
             .with(1, DictionaryData, vec![b'a'; 1 << 20]);
-    let source = OrcSource::open(Input::from_bytes(&sketch.bytes()), None).unwrap();
+    let source = OrcSource::open(Input::from_bytes(&sketch.bytes())).unwrap();
     let mut batch = Batch::new();
     let rows = source.decoder(0, Reach::AllRows).unwrap().read(1024, &mut batch).unwrap();
     assert!(rows <= 16, "{rows}");
@@ -234,7 +239,7 @@ fn a_decoder_reads_and_holds_little_of_a_large_stripe() {
     let sketch = Sketch::of(kind::STRING, rows, text).with(1, Length, [127, 0, 64].repeat(1000));
     for block_size in [None, Some(64 << 10)] {
         let input = Input::from_bytes(&Sketch { block_size, ..sketch.clone() }.bytes());
-        let source = OrcSource::open(input.clone(), None).unwrap();
+        let source = OrcSource::open(input.clone()).unwrap();
         let [mut reading, mut skipping] = [(); 2].map(|()| source.decoder(0, Reach::AllRows).unwrap());
         reading.read(100, &mut Batch::new()).unwrap();
         assert!(input.bytes_read() < 200 << 10);
@@ -252,7 +257,7 @@ fn a_decoder_reads_and_holds_little_of_a_large_stripe() {
 fn the_checksum_tells_changed_values_and_changed_footers() {
     let checksum = |value, in_footer| {
         let orc = Sketch { in_footer, ..Sketch::of(kind::DATE, 1, signed(&[value])) }.bytes();
-        let source = OrcSource::open(Input::from_bytes(&orc), None).unwrap();
+        let source = OrcSource::open(Input::from_bytes(&orc)).unwrap();
         let mut decoder = source.decoder(0, Reach::AllRows).unwrap();
         decoder.skip(1).unwrap();
         decoder.take_checksum()
@@ -284,7 +289,7 @@ fn a_file_with_flipped_bits_is_read_or_refused() {
 fn the_converter_version_rises_when_the_bytes_of_an_orc_twin_change() {
     let twins = ["codec-zlib.orc", "zone-dublin.orc", "intervals.orc", "time.orc", "nanos.orc"].map(|name| {
         let orc = fixture(name);
-        (csv_twin(&orc, Kind::Orc).unwrap(), parquet_twin(&orc).unwrap())
+        (csv_twin(&orc, kind_of("orc")).unwrap(), parquet_twin(&orc).unwrap())
     });
     assert_eq!(
         (CONVERTER_VERSION, Digest::of(&twins).to_string().as_str()),

@@ -1,11 +1,9 @@
-//! Dates, timestamps and intervals as their writer meant them.
-
-use std::io::Write;
+//! Dates and timestamps as their writer meant them.
 
 use super::damaged;
 use crate::error::Result;
-use crate::format::calendar::{DAY_SECONDS, rebase_days, rebase_seconds};
-use crate::format::zone::Zone;
+use crate::time::calendar::{DAY_SECONDS, rebase_days, rebase_seconds};
+use crate::time::zone::Zone;
 
 /// Timestamps count from this wall-clock time, 2015-01-01, in their writer's zone.
 const ORC_EPOCH: i64 = 1_420_070_400;
@@ -40,12 +38,6 @@ pub(super) struct Timestamp {
     pub nanos: i64,
 }
 
-impl Timestamp {
-    pub fn from_micros(micros: i64) -> Self {
-        Self { seconds: micros.div_euclid(1_000_000), nanos: micros.rem_euclid(1_000_000) * 1000 }
-    }
-}
-
 /// Turns the two numbers that store a timestamp into the time on its writer's clock.
 pub(super) struct WallClock {
     clock: Clock,
@@ -77,18 +69,4 @@ impl WallClock {
         let seconds = if self.clock.is_hybrid { rebase_seconds(instant + offset) } else { instant + offset };
         Ok(Timestamp { seconds, nanos: nanos.rem_euclid(SECOND_NANOS) })
     }
-}
-
-/// Writes an interval in ISO 8601, as Parquet's are written. Each part of a negative one has the sign.
-pub(super) fn put_interval(out: &mut Vec<u8>, months: i64, micros: i64) {
-    const DAY_MICROS: i64 = DAY_SECONDS * 1_000_000;
-    let (days, rest) = (micros / DAY_MICROS, micros % DAY_MICROS);
-    let (sign, seconds) = (if rest < 0 { "-" } else { "" }, rest.abs() / 1_000_000);
-    // Writing to memory cannot fail.
-    let _ = write!(out, "P{months}M{days}DT{sign}{seconds}");
-    let _ = match rest.abs() % 1_000_000 {
-        0 => write!(out, "S"),
-        fraction if fraction % 1000 == 0 => write!(out, ".{:03}S", fraction / 1000),
-        fraction => write!(out, ".{fraction:06}S"),
-    };
 }

@@ -4,11 +4,12 @@ use super::runs;
 use super::schema::Primitive;
 use super::stream::{Queue, Runs, Stream, total};
 use super::stripe::{StreamKind, Streams};
-use super::time::{Clock, Timestamp, WallClock, put_interval};
+use super::time::{Clock, Timestamp, WallClock};
 use super::{damaged, unfit};
 use crate::error::Result;
-use crate::format::column::{LeafType, Logical, Physical, Strings, Values};
-use crate::format::zone::Zone;
+use crate::model::{LeafType, Logical, Physical, Strings, Values};
+use crate::text::put_months_and_micros;
+use crate::time::zone::Zone;
 
 pub(super) enum ValueReader {
     /// Booleans too.
@@ -44,13 +45,6 @@ pub(super) enum Integer {
     LocalMicros,
     MonthsInterval,
     MicrosInterval,
-}
-
-/// Whether timestamps fitted the unit of their column.
-#[derive(PartialEq)]
-pub(super) enum Precision {
-    Whole,
-    Cut,
 }
 
 impl ValueReader {
@@ -121,10 +115,10 @@ impl ValueReader {
     }
 
     /// Fills the empty `out` with `count` values that have been loaded, as `kind` holds them.
-    pub fn read(&mut self, count: usize, kind: LeafType, out: &mut Values) -> Result<Precision> {
+    pub fn read(&mut self, count: usize, kind: LeafType, out: &mut Values) -> Result<()> {
         match self {
             Self::Bytes(values) => out.words.extend(values.take(count).iter().map(|&byte| byte as i8 as u64)),
-            Self::Integers(values, meaning) => return put_integers(values.take(count), *meaning, kind, out),
+            Self::Integers(values, meaning) => return put_integers(values.take(count), *meaning, out),
             Self::Floats(data) => {
                 let floats = data.take(4 * count).as_chunks().0.iter();
                 out.words.extend(floats.map(|&bytes| u64::from(u32::from_le_bytes(bytes))));
@@ -152,10 +146,13 @@ impl ValueReader {
             }
             Self::Timestamps { seconds, nanos, clock } => {
                 let stored = seconds.take(count).iter().zip(nanos.take(count));
-                return put_timestamps(stored.map(|(&s, &n)| clock.read(s as i64, n as i64)), kind, out);
+                for (&seconds, &nanos) in stored {
+                    let Timestamp { seconds, nanos } = clock.read(seconds as i64, nanos as i64)?;
+                    out.push_int96(i128::from(seconds) * 1_000_000_000 + i128::from(nanos));
+                }
             }
         }
-        Ok(Precision::Whole)
+        Ok(())
     }
 }
 
@@ -213,7 +210,7 @@ fn check_text(kind: LeafType, strings: &Strings) -> Result<()> {
     Ok(())
 }
 
-fn put_integers(values: &[u64], meaning: Integer, kind: LeafType, out: &mut Values) -> Result<Precision> {
+fn put_integers(values: &[u64], meaning: Integer, out: &mut Values) -> Result<()> {
     let signed = values.iter().map(|&value| value as i64);
     let check_bits = |bits: u8| {
         // Adding half of the range leaves the high bits clear in every value that is within it.
@@ -224,7 +221,7 @@ fn put_integers(values: &[u64], meaning: Integer, kind: LeafType, out: &mut Valu
         }
     };
     let mut push_interval = |months, micros| {
-        put_interval(&mut out.strings.data, months, micros);
+        put_months_and_micros(&mut out.strings.data, months, micros);
         out.strings.ends.push(out.strings.data.len());
     };
     match meaning {
@@ -239,11 +236,11 @@ fn put_integers(values: &[u64], meaning: Integer, kind: LeafType, out: &mut Valu
                 out.words.push(day.map_err(|_| damaged("a date is out of range"))? as u64);
             }
         }
-        Integer::LocalMicros => return put_timestamps(signed.map(Timestamp::from_micros).map(Ok), kind, out),
+        Integer::LocalMicros => out.words.extend_from_slice(values),
         Integer::MonthsInterval => signed.for_each(|months| push_interval(months, 0)),
         Integer::MicrosInterval => signed.for_each(|micros| push_interval(0, micros)),
     }
-    Ok(Precision::Whole)
+    Ok(())
 }
 
 /// Each decimal is stored with a scale of its own. `None` if it cannot have its column's exactly.
@@ -265,29 +262,4 @@ fn put_decimal(digits: Option<i128>, kind: LeafType, out: &mut Values) -> Result
         }
         _ => Err(unfit("has a decimal with more digits than its type allows")),
     }
-}
-
-fn put_timestamps(
-    times: impl Iterator<Item = Result<Timestamp>>,
-    kind: LeafType,
-    out: &mut Values,
-) -> Result<Precision> {
-    let mut precision = Precision::Whole;
-    for time in times {
-        let Timestamp { seconds, nanos } = time?;
-        let (Physical::Int64, Logical::Timestamp { unit, .. }) = (kind.physical, kind.logical) else {
-            out.push_int96(i128::from(seconds) * 1_000_000_000 + i128::from(nanos));
-            continue;
-        };
-        let step = 1_000_000_000 / unit.per_second();
-        if nanos % step != 0 {
-            precision = Precision::Cut;
-        }
-        let count = i128::from(seconds) * i128::from(unit.per_second()) + i128::from(nanos / step);
-        let count = i64::try_from(count).map_err(|_| {
-            unfit("has timestamps with nanoseconds and others outside the years 1678 to 2261; only profile = \"hive\" holds both")
-        });
-        out.words.push(count? as u64);
-    }
-    Ok(precision)
 }

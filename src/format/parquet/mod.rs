@@ -1,15 +1,41 @@
-//! Parquet, in both directions.
+//! Parquet, as a source and as a twin.
 //!
 //! Footers and pages are parsed here, and not by the `parquet` crate, which allocates for lengths that
 //! it has not checked, panics on some damage, and stops at 32,768 row groups. Values are handled in
 //! loops made for text on the other side.
 
 mod hybrid;
-pub(crate) mod read;
+mod read;
 mod thrift;
-pub(crate) mod write;
+mod write;
 
-pub(crate) const MAGIC: &[u8] = b"PAR1";
+use crate::model::{Cuts, Reader, SinkFormat, SourceFormat, TypedReader};
+
+const MAGIC: &[u8] = b"PAR1";
+
+pub(super) static SOURCE: SourceFormat = SourceFormat {
+    name: "Parquet",
+    extensions: &[".parquet", ".parq", ".pq"],
+    magic: Some(MAGIC),
+    is_table: None,
+    sheets: None,
+    usual_size: 33,
+    keys: &[],
+    reader: Reader::Typed(TypedReader {
+        open: |input, _| Ok(Box::new(read::ParquetSource::open(input)?)),
+        stored_schema: Some(read::stored_schema),
+    }),
+};
+
+pub(super) static SINK: SinkFormat = SinkFormat {
+    extension: ".parquet",
+    // Values in memory take about twice the bytes of the same rows as text.
+    cuts: Cuts::Visible { usual: 32 << 20 },
+    cache_on_disk: true,
+    usual_size: 33,
+    keys: &["compression", "row_group_size", "bloom_filter", "profile"],
+    open: write::open,
+};
 
 fn damaged(detail: impl std::fmt::Display) -> crate::error::Fault {
     crate::error::Fault::damaged("Parquet", detail)

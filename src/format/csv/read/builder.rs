@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::split::{Block, undouble, unquote};
-use super::typing::cell::{Cell, Class, Classifier, Value};
-use super::typing::quick::{self, Quick};
-use super::typing::{Evidence, Place, Reading, marks};
 use crate::error::excerpt;
-use crate::format::column::{Column, LeafType, Physical, Values};
-use crate::format::simd::{Compare, Kernel, dispatch};
+use crate::infer::cell::{Cell, Class, Classifier, Value};
+use crate::infer::quick::{self, Quick};
+use crate::infer::{Evidence, Place, Reading, marks};
+use crate::model::{Column, LeafType, Physical, Values};
 use crate::settings::{ColumnType, NumberStyle};
+use crate::simd::{Compare, Kernel, dispatch};
 
 /// A block, and what its cells are read with.
 pub(super) struct Cells<'a> {
@@ -237,7 +237,7 @@ impl Builder {
 
 /// How a column of this type is stored.
 pub(super) fn leaf_type(kind: ColumnType) -> LeafType {
-    use crate::format::column::{Logical, Unit};
+    use crate::model::{Logical, Unit};
     match kind {
         ColumnType::Bool => LeafType::new(Physical::Bool, Logical::Plain),
         ColumnType::Int => LeafType::new(Physical::Int64, Logical::Plain),

@@ -15,13 +15,10 @@ use super::builder::{Builder, Cells};
 use super::plan::Plan;
 use super::split::plain::{self, Fields, Stop};
 use super::split::{Block, Dialect, SLACK, count_lines, fast, unquote};
-use super::typing::cell::Classifier;
-use super::typing::{Evidence, Place};
 use crate::error::Result;
-use crate::format::Conversion;
-use crate::format::input::Input;
-use crate::format::layout::Extent;
-use crate::format::parquet::write::RowGroup;
+use crate::infer::cell::Classifier;
+use crate::infer::{Evidence, Place};
+use crate::model::{Column, Extent, Input};
 use crate::settings::{BadRows, ColumnType, Settings};
 
 const WINDOW: usize = 128 << 10;
@@ -74,11 +71,10 @@ impl Tally {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ReadMode {
-    /// Gather evidence.
-    Survey,
-    /// Gather evidence, and encode unless it contradicts the plan.
-    Measure,
-    Render,
+    Evidence,
+    /// Evidence, and values unless it contradicts the plan.
+    Both,
+    Values,
 }
 
 pub(super) struct Chunk {
@@ -93,7 +89,8 @@ pub(super) struct Chunk {
     pub fatal: Option<(Flaw, Place)>,
     /// The fields of the longest row. If the plan has fewer, the chunk has to be read again.
     pub widest: usize,
-    pub encoded: Option<(Vec<u8>, RowGroup)>,
+    /// One for each column of the plan, if the rows are sound and fit it.
+    pub columns: Option<Vec<Column>>,
 }
 
 pub(super) struct Reader {
@@ -106,14 +103,8 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn new(conversion: &Conversion, grammar: Grammar) -> Self {
-        Self {
-            input: conversion.input.clone(),
-            settings: conversion.settings.clone(),
-            classifier: Classifier::new(&conversion.settings),
-            grammar,
-            may_hurry: true,
-        }
+    pub fn new(input: Input, settings: Arc<Settings>, grammar: Grammar) -> Self {
+        Self { input, classifier: Classifier::new(&settings), settings, grammar, may_hurry: true }
     }
 
     pub fn pin(&self, field: usize) -> Option<ColumnType> {
@@ -127,7 +118,7 @@ impl Reader {
             .readings
             .iter()
             .enumerate()
-            .map(|(at, &reading)| Builder::new(reading, self.pin(at), mode != ReadMode::Render));
+            .map(|(at, &reading)| Builder::new(reading, self.pin(at), mode != ReadMode::Values));
         let mut pass = Pass {
             reader: self,
             builders: builders.collect(),
@@ -141,7 +132,7 @@ impl Reader {
                 tally: Tally::default(),
                 fatal: None,
                 widest: 0,
-                encoded: None,
+                columns: None,
             },
         };
         pass.run(range.end.min(self.grammar.end), mode)?;
@@ -149,9 +140,8 @@ impl Reader {
         let is_sound = chunk.fatal.is_none()
             && chunk.widest <= builders.len()
             && !builders.iter().any(|builder| builder.is_contradicted);
-        if mode != ReadMode::Survey && is_sound && chunk.rows > 0 {
-            chunk.encoded =
-                Some(plan.encode(chunk.rows, chunk.extent.range.end - range.start, &mut builders)?);
+        if mode != ReadMode::Evidence && is_sound && chunk.rows > 0 {
+            chunk.columns = Some(plan.take_columns(chunk.rows, &mut builders));
         }
         chunk.evidence = builders.into_iter().map(|builder| builder.evidence).collect();
         Ok(chunk)
@@ -204,7 +194,7 @@ impl Pass<'_> {
                     self.chunk.extent.range.end += len as u64;
                     self.chunk.lines += lines;
                     // Growing each column by doubling would copy it several times.
-                    let expected = if offset == start && mode != ReadMode::Survey {
+                    let expected = if offset == start && mode != ReadMode::Evidence {
                         1.05 * (limit - start) as f64 / len as f64
                     } else {
                         0.0
@@ -229,7 +219,7 @@ impl Pass<'_> {
     fn tidy(&mut self, mode: ReadMode, expected: f64) {
         for (builder, is_used) in self.builders.iter_mut().zip(&mut self.chunk.is_used) {
             *is_used |= builder.has_values() || builder.evidence.marks != 0;
-            if mode == ReadMode::Survey {
+            if mode == ReadMode::Evidence {
                 builder.clear();
             } else if expected > 2.0 && self.padding == 0 {
                 builder.reserve(expected - 1.0);

@@ -1,13 +1,16 @@
 //! Holds the fast splitter and the quick readers against their plain counterparts.
 
+use std::sync::Arc;
+
 use super::chunk::{Grammar, ReadMode, Reader};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
-use crate::format::Conversion;
+use crate::model::Input;
+use crate::settings::Settings;
 
 /// Panics unless both ways find the same in the source, first as text and then as typed.
-pub(crate) fn check_fast_against_plain(conversion: &Conversion) {
-    let Ok(shape) = Shape::of(&conversion.input, &conversion.settings, false) else { return };
+pub(crate) fn check_fast_against_plain(input: &Input, settings: &Arc<Settings>) {
+    let Ok(shape) = Shape::of(input, settings, false) else { return };
     let pins = vec![None; shape.names.len()];
     let grammar = Grammar {
         dialect: shape.dialect,
@@ -16,13 +19,16 @@ pub(crate) fn check_fast_against_plain(conversion: &Conversion) {
         end: shape.data.end,
         is_growing: false,
     };
-    let (fast, mut plain) = (Reader::new(conversion, grammar.clone()), Reader::new(conversion, grammar));
+    let (fast, mut plain) = (
+        Reader::new(input.clone(), settings.clone(), grammar.clone()),
+        Reader::new(input.clone(), settings.clone(), grammar),
+    );
     plain.may_hurry = false;
     let mut findings = Findings::new(&shape);
     for _ in 0..2 {
         let plan = Decision::new(&fast, &shape, &findings, None).plan;
         let [a, b] = [&fast, &plain]
-            .map(|reader| reader.read(shape.data.clone(), &plan, ReadMode::Measure).expect("memory reads"));
+            .map(|reader| reader.read(shape.data.clone(), &plan, ReadMode::Both).expect("memory reads"));
         assert_eq!(a.fatal, b.fatal);
         if a.fatal.is_some() {
             return;
@@ -33,6 +39,6 @@ pub(crate) fn check_fast_against_plain(conversion: &Conversion) {
         );
         assert_eq!(a.evidence, b.evidence);
         findings.add(&a);
-        assert!(a.encoded.map(|(bytes, _)| bytes) == b.encoded.map(|(bytes, _)| bytes), "the values differ");
+        assert!(a.columns == b.columns, "the values differ");
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::split::plain::{self, Fields, Stop};
 use super::split::{Dialect, unquote};
-use super::typing::cell::{Class, Classifier};
+use crate::infer::cell::{Class, Classifier};
 use crate::settings::ColumnType;
 
 const MOST_ROWS: usize = 300;

@@ -5,12 +5,10 @@ use std::ops::Range;
 use super::MAX_RECORD;
 use super::chunk::{Flaw, MOST_PADDING, Reader};
 use super::split::Dialect;
-use super::typing::cell::Class;
-use super::typing::{Doubt, Evidence, Place, Witness, marks};
 use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt, printable};
-use crate::format::column::MAX_COLUMNS;
-use crate::format::input::Input;
-use crate::format::layout::DialectPart;
+use crate::infer::cell::Class;
+use crate::infer::{Doubt, Evidence, Place, Witness, marks};
+use crate::model::{DialectPart, Input, MAX_COLUMNS};
 use crate::settings::{BadRows, Settings, toml_string};
 
 const TOTAL_LABELS: &[&str] = &[

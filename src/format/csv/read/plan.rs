@@ -5,15 +5,12 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::builder::{Builder, leaf_type};
-use super::chunk::{Chunk, Reader, Tally};
+use super::chunk::{Chunk, Grammar, Reader, Tally};
 use super::shape::Shape;
-use super::shared_schema::SharedSchema;
-use super::typing::{Evidence, Proofs, Reading, Verdict, decide};
-use crate::error::Result;
-use crate::format::column::{Column, LeafType, Node, NodeKind, Physical, Repetition, Values};
-use crate::format::names;
-use crate::format::parquet::write::{RowGroup, Table};
-use crate::settings::{ColumnType, Profile};
+use crate::digest::Digest;
+use crate::infer::{Evidence, Proofs, Reading, SharedSchema, Verdict, decide};
+use crate::model::{Column, Decoder, Extent, Field, FieldKind, HeldRows, Repetition, names};
+use crate::settings::ColumnType;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -21,25 +18,25 @@ pub(super) struct Plan {
     pub readings: Vec<Reading>,
     /// For each column of the twin, its type and its field. With no field, it is all nulls.
     pub columns: Vec<(ColumnType, Option<usize>)>,
-    pub table: Table,
+    pub schema: Vec<Field>,
 }
 
 impl Plan {
-    pub fn encode(&self, rows: u64, text_len: u64, builders: &mut [Builder]) -> Result<(Vec<u8>, RowGroup)> {
-        let columns = self.columns.iter().zip(&self.table.schema).map(|(&(_, field), node)| {
-            let Some(field) = field else {
-                return Column { def: vec![0; rows as usize], ..Column::default() };
-            };
-            let mut column = builders[field].take_column();
-            if node.flat_type().is_some_and(|leaf| leaf.physical == Physical::Int96) {
-                let Values { words, .. } = std::mem::take(&mut column.values);
-                words
-                    .into_iter()
-                    .for_each(|micros| column.values.push_int96(i128::from(micros as i64) * 1000));
-            }
-            column
+    pub fn take_columns(&self, rows: u64, builders: &mut [Builder]) -> Vec<Column> {
+        let columns = self.columns.iter().map(|&(_, field)| match field {
+            Some(field) => builders[field].take_column(),
+            None => Column { def: vec![0; rows as usize], ..Column::default() },
         });
-        self.table.encode(rows, text_len as usize, columns)
+        columns.collect()
+    }
+
+    pub fn decoder(&self, columns: Vec<Column>, rows: u64, extent: &Extent) -> Box<dyn Decoder> {
+        HeldRows::new(&self.schema, columns, rows as usize, extent.checksum)
+    }
+
+    /// Equal for two chunks only if they have the same text, and are read alike.
+    pub fn key_of(&self, grammar: &Grammar, extent: &Extent) -> Digest {
+        Digest::of(&(self, grammar, extent))
     }
 }
 
@@ -93,7 +90,6 @@ pub(super) struct Decision {
     /// For each field that is kept: its name, and what it would be if the file stood alone.
     pub alone: Vec<(String, Verdict)>,
     pub proofs: Proofs,
-    pub notes: Vec<String>,
 }
 
 impl Decision {
@@ -131,14 +127,10 @@ impl Decision {
             }
             alone.push((name, verdict));
         }
-        let schema = names.into_iter().zip(&columns).map(|(name, &(kind, _))| {
-            let is_int96 = settings.profile == Profile::Hive
-                && matches!(kind, ColumnType::Timestamp | ColumnType::Instant);
-            let leaf = if is_int96 { LeafType::INT96 } else { leaf_type(kind) };
-            Node::new(name, Repetition::Optional, NodeKind::Leaf(leaf))
-        });
-        let mut notes = Vec::new();
-        let table = Table::new(schema.collect(), settings, &mut notes);
-        Self { plan: Plan { readings, columns, table }, alone, proofs, notes }
+        let field = |(name, &(kind, _)): (String, _)| {
+            Field::new(name, Repetition::Optional, FieldKind::Leaf(leaf_type(kind)))
+        };
+        let schema = names.into_iter().zip(&columns).map(field).collect();
+        Self { plan: Plan { readings, columns, schema }, alone, proofs }
     }
 }

@@ -6,10 +6,10 @@ use super::chunk::{Flaw, Reader};
 use super::notes::{Diagnostics, Objection, pin_setting};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
-use super::typing::marks::{self, style, styled};
-use super::typing::{Doubt, Evidence, Reading};
 use crate::error::{Remedy, Result, counted, printable};
-use crate::format::layout::{ColumnReport, DialectPart, Report};
+use crate::infer::marks::{self, style, styled};
+use crate::infer::{Doubt, Evidence, Reading};
+use crate::model::{ColumnReport, DialectPart, Report};
 use crate::settings::{ColumnType, NumberStyle, toml_string};
 
 /// Columns with the same kind of doubt get this many notes, and the rest are counted.
@@ -86,7 +86,7 @@ pub(super) fn report(
     notes.extend(on_columns);
 
     let plan = &decision.plan;
-    let columns = plan.columns.iter().zip(&plan.table.schema).map(|(&(kind, field), node)| ColumnReport {
+    let columns = plan.columns.iter().zip(&plan.schema).map(|(&(kind, field), node)| ColumnReport {
         name: node.name.clone(),
         kind: kind.to_string(),
         why: field.map_or("only siblings of this file have it".into(), |field| {

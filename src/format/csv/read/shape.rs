@@ -9,10 +9,11 @@ use super::notes::Diagnostics;
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
-use super::typing::Place;
-use super::typing::cell::Classifier;
+use crate::digest::Digest;
 use crate::error::{Fault, Result, counted, excerpt};
-use crate::format::input::{Input, misnamed, recognise};
+use crate::infer::Place;
+use crate::infer::cell::Classifier;
+use crate::model::{Input, misnamed, recognise};
 use crate::settings::Settings;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -32,6 +33,12 @@ pub(super) struct Shape {
     /// Some field in the sample holds a line break.
     pub has_broken_lines: bool,
     pub notes: Vec<String>,
+}
+
+pub(in crate::format::csv) fn header_key(input: &Input, settings: &Settings) -> Result<Digest> {
+    let shape = Shape::of(input, settings, false)?;
+    let names = shape.names[..shape.named()].iter().map(|name| name.to_lowercase());
+    Ok(Digest::of(&names.collect::<Vec<_>>()))
 }
 
 impl Shape {

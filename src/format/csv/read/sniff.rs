@@ -3,7 +3,7 @@
 use super::header::{Row, Sample, Top};
 use super::split::Dialect;
 use super::split::plain::Stop;
-use super::typing::cell::{Class, Classifier};
+use crate::infer::cell::{Class, Classifier};
 use crate::settings::{Escape, Settings};
 
 /// Of two that fit equally well, the earlier wins: text holds it less often by chance.

@@ -6,9 +6,8 @@ use super::page::{DataPage, PageValues, read_indices};
 use super::pages::{Content, Loaded, Pages};
 use super::schema::StoredLeaf;
 use crate::error::{Fault, Result};
-use crate::format::column::{Column, Depth, Logical, Physical, Values};
 use crate::format::parquet::damaged;
-use crate::format::table::{LeafBatch, Reach};
+use crate::model::{Column, Depth, LeafBatch, Logical, Physical, Reach, Values};
 
 /// Making the text of a larger dictionary does not pay for integers, as it does not stay in the
 /// processor's cache, nor for a few rows.

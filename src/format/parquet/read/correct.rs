@@ -8,12 +8,12 @@ use std::sync::Arc;
 use super::variant::Variant;
 use super::writers::{Findings, Frequency, Rebase};
 use crate::error::Result;
-use crate::format::calendar::{DAY_SECONDS, rebase_days};
-use crate::format::column::{
-    Depth, GroupKind, JULIAN_DAY_OF_1970, LeafType, Logical, Node, NodeKind, Physical, Repetition, Unit,
-    Values,
+use crate::model::{
+    Batch, Decoder, Depth, Field, FieldKind, GroupKind, JULIAN_DAY_OF_1970, LeafBatch, LeafType, Logical,
+    Physical, Repetition, Unit, Values,
 };
-use crate::format::table::{Batch, Decoder, LeafBatch};
+use crate::text::put_months_and_micros;
+use crate::time::calendar::{DAY_SECONDS, rebase_days};
 
 /// A change to each value of a leaf.
 #[derive(Clone)]
@@ -64,8 +64,8 @@ impl Correction {
                     .for_each(|bytes| rebase_int96(bytes, rebase));
             }
             Self::Period(frequency) => spell(values, |out, ordinal| frequency.put(out, ordinal)),
-            Self::Months => spell(values, |out, months| put_interval(out, months, 0)),
-            Self::Micros => spell(values, |out, micros| put_interval(out, 0, micros)),
+            Self::Months => spell(values, |out, months| put_months_and_micros(out, months, 0)),
+            Self::Micros => spell(values, |out, micros| put_months_and_micros(out, 0, micros)),
         }
     }
 }
@@ -95,20 +95,6 @@ fn spell(values: &mut Values, put: impl Fn(&mut Vec<u8>, i64)) {
     }
 }
 
-/// In the form that Parquet's own intervals are shown in. Each part of a negative one has the sign.
-fn put_interval(out: &mut Vec<u8>, months: i64, micros: i64) {
-    const DAY: i64 = DAY_SECONDS * 1_000_000;
-    let (days, rest) = (micros / DAY, micros % DAY);
-    let (seconds, fraction) = (rest.abs() / 1_000_000, rest.abs() % 1_000_000);
-    let fraction = match fraction {
-        0 => String::new(),
-        _ if fraction % 1000 == 0 => format!(".{:03}", fraction / 1000),
-        _ => format!(".{fraction:06}"),
-    };
-    let sign = if rest < 0 { "-" } else { "" };
-    out.extend_from_slice(format!("P{months}M{days}DT{sign}{seconds}{fraction}S").as_bytes());
-}
-
 /// Where a leaf of the corrected schema comes from.
 enum Origin {
     Stored(usize),
@@ -119,17 +105,17 @@ enum Origin {
 
 /// The schema that a file's twins have, and how to make each of its leaves.
 pub(super) struct Plan {
-    pub schema: Vec<Node>,
+    pub schema: Vec<Field>,
     origins: Vec<Origin>,
     notes: Vec<String>,
 }
 
 impl Plan {
-    pub fn new(mut stored: Vec<Node>, mut findings: Findings) -> Self {
+    pub fn new(mut stored: Vec<Field>, mut findings: Findings) -> Self {
         let (mut schema, mut origins) = (Vec::new(), Vec::new());
         for index in findings.indexes.drain(..) {
-            let kind = NodeKind::Leaf(LeafType::new(Physical::Int64, Logical::Plain));
-            schema.push(Node::new(index.name, Repetition::Required, kind));
+            let kind = FieldKind::Leaf(LeafType::new(Physical::Int64, Logical::Plain));
+            schema.push(Field::new(index.name, Repetition::Required, kind));
             origins.push(Origin::Range { start: index.start, step: index.step });
         }
         let mut planner = Planner { findings, origins, next_leaf: 0 };
@@ -168,13 +154,13 @@ struct Planner {
 }
 
 impl Planner {
-    fn correct(&mut self, node: &mut Node, above: Depth, column: &str) {
+    fn correct(&mut self, node: &mut Field, above: Depth, column: &str) {
         let depth = above.below(node.repetition);
-        if let NodeKind::Group(GroupKind::Variant, parts) = &node.kind {
+        if let FieldKind::Group(GroupKind::Variant, parts) = &node.kind {
             if let Some(variant) = Variant::new(column, parts, depth, self.next_leaf) {
                 self.next_leaf += node.leaf_count();
                 self.origins.push(Origin::Variant(variant));
-                node.kind = NodeKind::Leaf(LeafType::new(Physical::Bytes, Logical::Json));
+                node.kind = FieldKind::Leaf(LeafType::new(Physical::Bytes, Logical::Json));
                 return;
             }
             self.findings.notes.push(format!(
@@ -183,13 +169,13 @@ impl Planner {
             ));
         }
         match &mut node.kind {
-            NodeKind::Group(kind, children) => {
+            FieldKind::Group(kind, children) => {
                 if *kind == GroupKind::Variant {
                     *kind = GroupKind::Struct;
                 }
                 children.iter_mut().for_each(|child| self.correct(child, depth, column));
             }
-            NodeKind::Leaf(kind) => {
+            FieldKind::Leaf(kind) => {
                 self.origins.push(match self.findings.corrections.remove(&self.next_leaf) {
                     Some(correction) => {
                         *kind = correction.result_type(*kind);

@@ -1,7 +1,7 @@
 //! One node of the schema as a footer stores it. The numbers are those of `parquet.thrift`.
 
-use crate::format::column::{GroupKind, Logical, Physical, Repetition, Unit};
 use crate::format::parquet::thrift::{Reader, Wire};
+use crate::model::{GroupKind, Logical, Physical, Repetition, Unit};
 
 pub(super) struct Element<'a> {
     pub name: &'a str,

@@ -5,9 +5,9 @@
 
 use super::element::Element;
 use crate::error::{Fault, Result};
-use crate::format::input::{Input, misnamed};
 use crate::format::parquet::thrift::{Reader, Wire};
 use crate::format::parquet::{MAGIC, damaged};
+use crate::model::{Input, misnamed};
 
 const ENCRYPTED_MAGIC: &[u8] = b"PARE";
 

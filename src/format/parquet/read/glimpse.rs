@@ -6,8 +6,8 @@ use std::io::Read;
 
 use super::codec::Codec;
 use super::header::{Encoding, Header, Levels};
-use crate::format::input::Input;
 use crate::format::parquet::thrift::{put_varint, take_varint};
+use crate::model::Input;
 
 /// How much of the page is decompressed.
 const GLIMPSE: usize = 512 << 10;

@@ -1,7 +1,7 @@
 //! The header of a page. The numbers of fields and of enums are those of `parquet.thrift`.
 
-use crate::format::column::Depth;
 use crate::format::parquet::thrift::{Reader, Wire};
+use crate::model::Depth;
 
 #[derive(Clone, Copy)]
 pub(super) struct Header {

@@ -28,9 +28,7 @@ use self::schema::{StoredLeaf, stored_leaves};
 use self::writers::Findings;
 use super::damaged;
 use crate::error::Result;
-use crate::format::column::Node;
-use crate::format::input::Input;
-use crate::format::table::{Batch, Decoder, Group, Reach, TableSource};
+use crate::model::{Batch, Decoder, Field, Group, Input, Reach, TableSource};
 
 pub(crate) struct ParquetSource {
     input: Arc<Input>,
@@ -48,11 +46,11 @@ pub(crate) struct ParquetSource {
 }
 
 /// The columns as another engine finds them in the file, before any is added or changed for a twin.
-pub(crate) fn stored_schema(input: &Input) -> Result<Vec<Node>> {
+pub(crate) fn stored_schema(input: &Input) -> Result<Vec<Field>> {
     Ok(interpret(&Footer::parse(&footer::read(input)?)?)?.0)
 }
 
-fn interpret(footer: &Footer) -> Result<(Vec<Node>, Findings)> {
+fn interpret(footer: &Footer) -> Result<(Vec<Field>, Findings)> {
     let mut findings = Findings::default();
     let mut schema = schema::convert(&footer.schema, &mut findings.notes)?;
     let rows = count_rows(footer, &stored_leaves(&schema))?;
@@ -112,7 +110,7 @@ impl ParquetSource {
 }
 
 impl TableSource for ParquetSource {
-    fn schema(&self) -> &[Node] {
+    fn schema(&self) -> &[Field] {
         &self.plan.schema
     }
 

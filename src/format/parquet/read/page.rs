@@ -5,9 +5,9 @@ use bytes::{Buf, Bytes};
 use super::delta::{Deltas, Prefixed, Suffixes};
 use super::header::{Encoding, Header, Levels};
 use crate::error::{Fault, Result};
-use crate::format::column::{Depth, Physical, Values};
 use crate::format::parquet::damaged;
 use crate::format::parquet::hybrid::{Decoder, width_of};
+use crate::model::{Depth, Physical, Values};
 
 #[derive(Default)]
 pub(super) struct DataPage {

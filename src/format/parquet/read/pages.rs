@@ -15,10 +15,9 @@ use super::header::{Encoding, Header, Levels, PageKind};
 use super::page::PageValues;
 use crate::digest::checksum;
 use crate::error::Result;
-use crate::format::column::{Physical, Values};
-use crate::format::input::Input;
 use crate::format::parquet::damaged;
 use crate::format::parquet::thrift::Reader;
+use crate::model::{Input, Physical, Values};
 
 const LONGEST_HEADER: u64 = 128 << 20;
 

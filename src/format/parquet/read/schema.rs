@@ -1,10 +1,9 @@
-//! A Parquet file's schema as [`Node`]s, as it is stored.
+//! A Parquet file's schema as [`Field`]s, as it is stored.
 
 use super::element::{Annotation, Element};
 use crate::error::{Fault, Result, excerpt};
-use crate::format::column::{Depth, GroupKind, LeafType, Logical, Node, NodeKind, Physical, Unit};
 use crate::format::parquet::damaged;
-use crate::format::table::check_outline;
+use crate::model::{Depth, Field, FieldKind, GroupKind, LeafType, Logical, Physical, Unit, check_outline};
 
 /// Keeps the work of printing one decimal small.
 const MAX_PRECISION: u32 = 1000;
@@ -15,13 +14,13 @@ pub(super) struct StoredLeaf {
     pub depth: Depth,
 }
 
-pub(super) fn stored_leaves(schema: &[Node]) -> Vec<StoredLeaf> {
-    fn walk(nodes: &[Node], above: Depth, out: &mut Vec<StoredLeaf>) {
+pub(super) fn stored_leaves(schema: &[Field]) -> Vec<StoredLeaf> {
+    fn walk(nodes: &[Field], above: Depth, out: &mut Vec<StoredLeaf>) {
         for node in nodes {
             let depth = above.below(node.repetition);
             match &node.kind {
-                NodeKind::Leaf(kind) => out.push(StoredLeaf { kind: *kind, depth }),
-                NodeKind::Group(_, children) => walk(children, depth, out),
+                FieldKind::Leaf(kind) => out.push(StoredLeaf { kind: *kind, depth }),
+                FieldKind::Group(_, children) => walk(children, depth, out),
             }
         }
     }
@@ -39,7 +38,7 @@ pub(super) fn subject(column: &str, field: Option<&str>) -> String {
     }
 }
 
-pub(super) fn convert(elements: &[Element], notes: &mut Vec<String>) -> Result<Vec<Node>> {
+pub(super) fn convert(elements: &[Element], notes: &mut Vec<String>) -> Result<Vec<Field>> {
     // The tree is built by recursion, so its depth is checked first.
     check_outline(&elements.iter().map(|element| element.children.into()).collect::<Vec<_>>())?;
     let mut builder = Builder { rest: elements, notes };
@@ -63,7 +62,7 @@ impl<'a> Builder<'a> {
     }
 
     /// `column` is the name at the top, unless `group` is the root.
-    fn children(&mut self, group: &Element, column: Option<&str>) -> Result<Vec<Node>> {
+    fn children(&mut self, group: &Element, column: Option<&str>) -> Result<Vec<Field>> {
         let mut children = Vec::new();
         for _ in 0..group.children {
             children.push(self.node(column)?);
@@ -71,7 +70,7 @@ impl<'a> Builder<'a> {
         Ok(children)
     }
 
-    fn node(&mut self, column: Option<&str>) -> Result<Node> {
+    fn node(&mut self, column: Option<&str>) -> Result<Field> {
         let element = self.take()?;
         let top = column.unwrap_or(element.name);
         let (mut logical, mut group) = (Logical::Plain, GroupKind::Struct);
@@ -100,10 +99,10 @@ impl<'a> Builder<'a> {
             }
         }
         let kind = match element.physical {
-            Some(physical) => NodeKind::Leaf(LeafType::new(physical, logical)),
-            None => NodeKind::Group(group, self.children(element, Some(top))?),
+            Some(physical) => FieldKind::Leaf(LeafType::new(physical, logical)),
+            None => FieldKind::Group(group, self.children(element, Some(top))?),
         };
-        Ok(Node::new(element.name, element.repetition.ok_or_else(malformed)?, kind))
+        Ok(Field::new(element.name, element.repetition.ok_or_else(malformed)?, kind))
     }
 }
 

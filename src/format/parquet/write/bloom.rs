@@ -2,8 +2,8 @@
 
 use twox_hash::XxHash64;
 
-use crate::format::column::{Physical, Values};
 use crate::format::parquet::thrift::put_struct;
+use crate::model::{Physical, Values};
 
 const SALT: [u32; 8] =
     [0x47b6_137b, 0x4497_4d91, 0x8824_ad5b, 0xa2b7_289d, 0x7054_95c7, 0x2df1_424b, 0x9efc_4947, 0x5c6b_fb31];

@@ -3,13 +3,15 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use crate::format::column::{LeafType, Logical, Physical, Strings};
-use crate::format::simd::{Compare, Kernel, dispatch};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{LeafType, Logical, Physical, Strings};
+use crate::simd::{Compare, Kernel, dispatch};
 
 /// Longer text is cut, so that a footer stays small.
 const LONGEST: usize = 64;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Bounds {
     /// Nulls alone.
     Empty,

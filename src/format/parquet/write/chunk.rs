@@ -2,19 +2,22 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::bounds::Bounds;
 use super::dictionary::{self, Dictionary};
 use super::encoding;
 use crate::error::{Fault, Result};
-use crate::format::column::{Column, Leaf, Physical, Values, append_from};
 use crate::format::parquet::hybrid;
 use crate::format::parquet::thrift::{Fields, put_struct};
+use crate::model::{Column, Leaf, Physical, Values, append_from};
 use crate::settings::Codec;
 
 const PAGE_ENTRIES: usize = 20_480;
 const PAGE_BYTES: usize = 1 << 20;
 
 /// What the footer has to say about a column chunk. Offsets count from the start of its row group.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Chunk {
     pub span: Range<u64>,
     pub uncompressed: u64,
@@ -24,6 +27,7 @@ pub(super) struct Chunk {
     pub filter: Option<(u64, usize)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Page {
     pub span: Range<u64>,
     pub first_row: u64,

@@ -4,7 +4,7 @@
 //! where a dictionary costs time and saves no space.
 
 use super::bounds::extremes;
-use crate::format::column::{Strings, Values};
+use crate::model::{Strings, Values};
 
 pub(super) struct Dictionary {
     pub entries: Values,

@@ -6,11 +6,10 @@ use std::ops::Range;
 
 use super::bounds::Bounds;
 use super::chunk::Chunk;
-use super::{RowGroup, Table, encoding};
-use crate::format::CONVERTER_VERSION;
-use crate::format::column::{GroupKind, Leaf, LeafType, Logical, Node, NodeKind, Physical, Unit, leaves};
+use super::{FileSpec, RowGroup, encoding};
 use crate::format::parquet::MAGIC;
 use crate::format::parquet::thrift::{Fields, put_struct};
+use crate::model::{CONVERTER_VERSION, Field, FieldKind, GroupKind, Leaf, LeafType, Logical, Physical, Unit};
 use crate::settings::Codec;
 
 /// A column chunk at its place in the file.
@@ -24,8 +23,8 @@ struct Placed<'a> {
 }
 
 /// The footer for a file of the magic bytes and then `groups`.
-pub(crate) fn footer(table: &Table, groups: &[RowGroup], notes: &[String]) -> Vec<u8> {
-    let leaves = leaves(&table.schema);
+pub(super) fn footer(spec: &FileSpec, groups: &[RowGroup], notes: &[String]) -> Vec<u8> {
+    let leaves = &spec.leaves;
     let mut placed = Vec::new();
     let mut base = MAGIC.len() as u64;
     for group in groups {
@@ -57,10 +56,10 @@ pub(crate) fn footer(table: &Table, groups: &[RowGroup], notes: &[String]) -> Ve
     let metadata_start = out.len();
     put_struct(&mut out, |file| {
         file.put(1, 1_i32);
-        put_schema(file, &table.schema);
+        put_schema(file, &spec.schema);
         file.put(3, groups.iter().map(|group| group.rows as i64).sum::<i64>());
         let groups = groups.iter().zip(placed.chunks(leaves.len().max(1)));
-        file.structs(4, groups, |fields, (group, chunks)| put_row_group(fields, table, group, chunks));
+        file.structs(4, groups, |fields, (group, chunks)| put_row_group(fields, spec, group, chunks));
         if !notes.is_empty() {
             let notes = serde_json::Value::from(notes).to_string();
             file.structs(5, std::iter::once(notes), |pair, notes| {
@@ -105,10 +104,10 @@ fn len(span: &Range<u64>) -> i64 {
     (span.end - span.start) as i64
 }
 
-fn put_row_group(fields: &mut Fields, table: &Table, group: &RowGroup, chunks: &[Placed]) {
+fn put_row_group(fields: &mut Fields, spec: &FileSpec, group: &RowGroup, chunks: &[Placed]) {
     let total = |size: fn(&Chunk) -> i64| group.chunks.iter().map(size).sum::<i64>();
     fields.structs(1, chunks.iter(), |fields, placed| {
-        fields.put(2, 0_i64).nest(3, |fields| put_chunk(fields, table.codec, placed));
+        fields.put(2, 0_i64).nest(3, |fields| put_chunk(fields, spec.codec, placed));
         fields.put(4, placed.offset_index.start as i64).put(5, len(&placed.offset_index) as i32);
         if let Some(index) = &placed.column_index {
             fields.put(6, index.start as i64).put(7, len(index) as i32);
@@ -169,11 +168,11 @@ fn physical_code(physical: Physical) -> i32 {
     }
 }
 
-fn put_schema(file: &mut Fields, schema: &[Node]) {
-    fn flatten<'a>(nodes: &'a [Node], out: &mut Vec<Option<&'a Node>>) {
+fn put_schema(file: &mut Fields, schema: &[Field]) {
+    fn flatten<'a>(nodes: &'a [Field], out: &mut Vec<Option<&'a Field>>) {
         for node in nodes {
             out.push(Some(node));
-            if let NodeKind::Group(_, children) = &node.kind {
+            if let FieldKind::Group(_, children) = &node.kind {
                 flatten(children, out);
             }
         }
@@ -189,8 +188,8 @@ fn put_schema(file: &mut Fields, schema: &[Node]) {
     });
 }
 
-fn put_node(element: &mut Fields, node: &Node) {
-    if let NodeKind::Leaf(leaf) = node.kind {
+fn put_node(element: &mut Fields, node: &Field) {
+    if let FieldKind::Leaf(leaf) = node.kind {
         element.put(1, physical_code(leaf.physical));
         if let Physical::Fixed(width) = leaf.physical {
             element.put(2, width as i32);
@@ -198,8 +197,8 @@ fn put_node(element: &mut Fields, node: &Node) {
     }
     element.put(3, node.repetition as i32).put(4, node.name.as_bytes());
     match &node.kind {
-        NodeKind::Leaf(leaf) => put_annotation(element, leaf.logical),
-        NodeKind::Group(kind, children) => {
+        FieldKind::Leaf(leaf) => put_annotation(element, leaf.logical),
+        FieldKind::Group(kind, children) => {
             element.put(5, children.len() as i32);
             match kind {
                 GroupKind::Map => element.put(6, 1_i32).choice(10, 2),

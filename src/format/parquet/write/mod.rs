@@ -8,47 +8,36 @@ mod bounds;
 mod chunk;
 mod dictionary;
 mod footer;
+mod sink;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use footer::footer;
-
+pub(super) use self::sink::open;
 use crate::error::Result;
-use crate::format::column::{Column, Leaf, Node, Physical, leaves};
-use crate::format::names;
-use crate::settings::{Codec, Profile, Settings};
+use crate::model::{Column, Field, Leaf, Physical};
+use crate::settings::Codec;
 
 /// What a twin's row groups have in common.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Table {
-    pub schema: Vec<Node>,
-    pub codec: Codec,
+struct FileSpec {
+    schema: Vec<Field>,
+    leaves: Vec<Leaf>,
+    codec: Codec,
     /// The names of the columns that get a Bloom filter.
-    pub filtered: Vec<String>,
+    filtered: Vec<String>,
 }
 
 /// What the footer has to say about a row group.
-pub(crate) struct RowGroup {
-    pub rows: u64,
+#[derive(Serialize, Deserialize)]
+struct RowGroup {
+    rows: u64,
     len: u64,
     chunks: Vec<chunk::Chunk>,
 }
 
-impl Table {
-    /// Names the columns as the profile wants them.
-    pub fn new(mut schema: Vec<Node>, settings: &Settings, notes: &mut Vec<String>) -> Self {
-        let given: Vec<String> = schema.iter().map(|node| node.name.clone()).collect();
-        if settings.profile == Profile::Hive {
-            names::rename_for_hive(&mut schema);
-        }
-        let filtered = names::find("bloom_filter", settings.bloom_filter.iter(), &given, notes);
-        let filtered = filtered.into_iter().flatten().map(|at| schema[at].name.clone());
-        Self { filtered: filtered.collect(), schema, codec: settings.compression }
-    }
-
+impl FileSpec {
     /// Encodes one row group from a column for each leaf, which it takes one at a time. It makes room
     /// for `expected` bytes at the start.
-    pub fn encode(
+    fn encode(
         &self,
         rows: u64,
         expected: usize,
@@ -57,7 +46,7 @@ impl Table {
         let mut writer = chunk::Writer::new(self.codec, expected);
         let mut filters = Vec::new();
         let mut chunks = Vec::new();
-        for (leaf, column) in leaves(&self.schema).iter().zip(columns) {
+        for (leaf, column) in self.leaves.iter().zip(columns) {
             if self.is_filtered(leaf) {
                 filters.push((chunks.len(), bloom::filter(leaf.kind.physical, &column.values)));
             }

@@ -4,8 +4,8 @@
 //! out. At the first thing that it could misread it gives up the whole block.
 
 use super::{Block, Dialect, count_lines};
-use crate::format::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
 use crate::settings::Escape;
+use crate::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
 
 /// What [`split`] found. The fields are in the `starts` that it was given.
 pub(in super::super) struct Split {

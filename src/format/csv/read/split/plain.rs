@@ -1,7 +1,7 @@
 //! The splitter that defines the rules, a record at a time.
 
 use super::{Block, Dialect, SLACK, next_line};
-use crate::format::column::MAX_COLUMNS;
+use crate::model::MAX_COLUMNS;
 use crate::settings::Escape;
 
 /// Fields copied out of a source, in the form that a [`Block`] has them.
@@ -144,7 +144,7 @@ fn field(
     let opening = if dialect.spaced { after_spaces(text, start, dialect) } else { start };
     let Some(quote) = dialect.quote.filter(|quote| text.get(opening) == Some(quote)) else {
         let end = bare_end();
-        crate::format::column::append_from(&mut out.text, text, start..end);
+        crate::model::append_from(&mut out.text, text, start..end);
         return Ok(end);
     };
     let kept = out.text.len();

@@ -4,9 +4,9 @@ use rand::prelude::*;
 
 use super::*;
 use crate::error::Fault;
-use crate::format::column::Values;
 use crate::format::parquet::read::variant::binary::{Names, Printer};
 use crate::format::parquet::thrift::put_varint;
+use crate::model::Values;
 
 fn assert_damaged(file: &[u8], words: &str) {
     match read(file) {

@@ -82,7 +82,7 @@ fn the_extremes_of_dates_and_timestamps_are_infinite_unless_they_are_real_nanose
 #[test]
 fn a_duration_keeps_its_number_and_a_note_gives_its_unit() {
     let file = write(vec![("wait", Arc::new(DurationMillisecondArray::from(vec![1500])))], with_keys(&[]));
-    let (text, report) = twin(&conversion(&file, Kind::Parquet, &[])).unwrap();
+    let (text, report) = twin(&conversion(&file, kind("parquet"), &[])).unwrap();
     assert_eq!(text, b"wait\n1500\n");
     assert_eq!(report.columns[0].kind, "duration");
     assert_eq!(report.notes, ["column \"wait\" is a duration, shown as a number of milliseconds"]);

@@ -13,13 +13,12 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 
 use crate::error::Result;
-use crate::format::Kind;
 use crate::format::parquet::thrift::{Fields, put_struct};
-use crate::format::testing::{conversion, twin};
+use crate::pipeline::testing::{conversion, kind, twin};
 
 /// The CSV twin and its notes.
 fn read(file: &[u8]) -> Result<(String, Vec<String>)> {
-    let (text, report) = twin(&conversion(file, Kind::Parquet, &[]))?;
+    let (text, report) = twin(&conversion(file, kind("parquet"), &[]))?;
     Ok((String::from_utf8(text).expect("a twin is UTF-8"), report.notes))
 }
 

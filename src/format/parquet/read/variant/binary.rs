@@ -2,9 +2,9 @@
 //! in the Parquet format.
 
 use crate::error::{Fault, Result};
-use crate::format::column::{LeafType, Logical, Physical, Unit, Values};
-use crate::format::csv::write::{put_json_scalar, put_json_string};
 use crate::format::parquet::damaged;
+use crate::model::{LeafType, Logical, Physical, Unit, Values};
+use crate::text::{put_json_scalar, put_json_string};
 
 /// As deep as Spark lets JSON go.
 const MAX_DEPTH: usize = 1000;

@@ -9,11 +9,10 @@ use std::ops::Range;
 
 use self::binary::{Names, Printer, malformed, put_key};
 use crate::error::{Fault, Result};
-use crate::format::column::{
-    Column, Depth, GroupKind, LeafType, Node, NodeKind, Physical, Repetition, Values,
+use crate::model::{
+    Column, Depth, Field, FieldKind, GroupKind, LeafBatch, LeafType, Physical, Repetition, Values,
 };
-use crate::format::csv::write::put_json_scalar;
-use crate::format::table::LeafBatch;
+use crate::text::put_json_scalar;
 
 pub(super) struct Variant {
     /// The name at the top, for messages.
@@ -51,7 +50,7 @@ enum Typed {
 }
 
 /// Each of `nodes` with its place and its depth, unless one repeats or has no leaf.
-fn parts(nodes: &[Node], above: Depth, mut next_leaf: usize) -> Option<Vec<(&Node, Part, Depth)>> {
+fn parts(nodes: &[Field], above: Depth, mut next_leaf: usize) -> Option<Vec<(&Field, Part, Depth)>> {
     let mut parts = Vec::new();
     for node in nodes {
         let (leaves, depth) = (next_leaf..next_leaf + node.leaf_count(), above.below(node.repetition));
@@ -67,7 +66,7 @@ fn parts(nodes: &[Node], above: Depth, mut next_leaf: usize) -> Option<Vec<(&Nod
 impl Pair {
     /// Only the outermost pair has a place for `metadata`.
     fn new(
-        nodes: &[Node],
+        nodes: &[Field],
         depth: Depth,
         first_leaf: usize,
         mut metadata: Option<&mut Option<Part>>,
@@ -92,11 +91,11 @@ impl Pair {
 }
 
 impl Typed {
-    fn new(node: &Node, depth: Depth, first_leaf: usize) -> Option<Self> {
+    fn new(node: &Field, depth: Depth, first_leaf: usize) -> Option<Self> {
         let pairs = |nodes, above| {
             let mut pairs = Vec::new();
             for (node, part, depth) in parts(nodes, above, first_leaf)? {
-                let NodeKind::Group(GroupKind::Struct, children) = &node.kind else {
+                let FieldKind::Group(GroupKind::Struct, children) = &node.kind else {
                     return None;
                 };
                 pairs.push((node.name.clone(), Pair::new(children, depth, part.leaves.start, None)?));
@@ -104,10 +103,10 @@ impl Typed {
             Some(pairs)
         };
         match &node.kind {
-            NodeKind::Leaf(kind) => Some(Self::Scalar(*kind)),
-            NodeKind::Group(GroupKind::Struct, fields) => Some(Self::Object(pairs(fields, depth)?)),
-            NodeKind::Group(GroupKind::List, children) => {
-                let [Node { repetition: Repetition::Repeated, kind: NodeKind::Group(_, item), .. }] =
+            FieldKind::Leaf(kind) => Some(Self::Scalar(*kind)),
+            FieldKind::Group(GroupKind::Struct, fields) => Some(Self::Object(pairs(fields, depth)?)),
+            FieldKind::Group(GroupKind::List, children) => {
+                let [Field { repetition: Repetition::Repeated, kind: FieldKind::Group(_, item), .. }] =
                     &children[..]
                 else {
                     return None;
@@ -116,14 +115,14 @@ impl Typed {
                 let [(_, item)] = pairs(item, depth)?.try_into().ok()?;
                 Some(Self::Array { depth, item: item.into() })
             }
-            NodeKind::Group(GroupKind::Map | GroupKind::Union | GroupKind::Variant, _) => None,
+            FieldKind::Group(GroupKind::Map | GroupKind::Union | GroupKind::Variant, _) => None,
         }
     }
 }
 
 impl Variant {
     /// `None` unless `nodes`, the children of a group at `depth`, are laid out as the format says.
-    pub fn new(column: &str, nodes: &[Node], depth: Depth, first_leaf: usize) -> Option<Self> {
+    pub fn new(column: &str, nodes: &[Field], depth: Depth, first_leaf: usize) -> Option<Self> {
         let mut metadata = None;
         let root = Pair::new(nodes, depth, 0, Some(&mut metadata))?;
         let stored = first_leaf..first_leaf + root.part.leaves.end;

@@ -4,16 +4,16 @@
 //! integers as bare bytes. The schema is read in its stored form, since the library panics on converting
 //! the latter. That form is verified first, and read without allocating.
 
-use arrow_ipc::{DateUnit, Field, TimeUnit, Type};
+use arrow_ipc::{DateUnit, Field as ArrowField, TimeUnit, Type};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Findings, Frequency, Place};
 use crate::error::excerpt;
-use crate::format::column::{LeafType, Logical, Node, Physical, Unit};
 use crate::format::parquet::read::correct::Correction;
 use crate::format::parquet::read::footer::Footer;
+use crate::model::{Field, LeafType, Logical, Physical, Unit};
 
-pub(super) fn interpret(footer: &Footer, schema: &mut [Node], findings: &mut Findings) {
+pub(super) fn interpret(footer: &Footer, schema: &mut [Field], findings: &mut Findings) {
     let Some(encoded) = footer.value("ARROW:schema") else {
         return;
     };
@@ -26,14 +26,14 @@ pub(super) fn interpret(footer: &Footer, schema: &mut [Node], findings: &mut Fin
     }
 }
 
-fn columns(bytes: &[u8]) -> Option<Vec<Field<'_>>> {
+fn columns(bytes: &[u8]) -> Option<Vec<ArrowField<'_>>> {
     // A length comes before the message, and since Arrow 0.15 a marker before that.
     let message = bytes.strip_prefix(&[0xff; 4]).unwrap_or(bytes).get(4..)?;
     Some(arrow_ipc::root_as_message(message).ok()?.header_as_schema()?.fields()?.iter().collect())
 }
 
 /// Fields that do not match the nodes in number were copied from another file, and say nothing of this one.
-fn visit_all(places: Vec<Place>, fields: Vec<Field>, findings: &mut Findings) {
+fn visit_all(places: Vec<Place>, fields: Vec<ArrowField>, findings: &mut Findings) {
     if places.len() == fields.len() {
         for (place, field) in places.into_iter().zip(fields) {
             visit(place, field, findings);
@@ -41,7 +41,7 @@ fn visit_all(places: Vec<Place>, fields: Vec<Field>, findings: &mut Findings) {
     }
 }
 
-fn visit(mut place: Place, field: Field, findings: &mut Findings) {
+fn visit(mut place: Place, field: ArrowField, findings: &mut Findings) {
     if let Some(name) = metadata(field, "ARROW:extension:name")
         && !apply_extension(&mut place, name, field, findings)
     {
@@ -69,16 +69,16 @@ fn visit(mut place: Place, field: Field, findings: &mut Findings) {
     }
 }
 
-fn children(field: Field) -> Vec<Field> {
+fn children(field: ArrowField) -> Vec<ArrowField> {
     field.children().into_iter().flatten().collect()
 }
 
-fn metadata<'a>(field: Field<'a>, key: &str) -> Option<&'a str> {
+fn metadata<'a>(field: ArrowField<'a>, key: &str) -> Option<&'a str> {
     field.custom_metadata()?.iter().find(|pair| pair.key() == Some(key))?.value()
 }
 
 /// Returns whether the values are now shown as what the extension means.
-fn apply_extension(place: &mut Place, name: &str, field: Field, findings: &mut Findings) -> bool {
+fn apply_extension(place: &mut Place, name: &str, field: ArrowField, findings: &mut Findings) -> bool {
     match (name, place.leaf().map(|leaf| (leaf.physical, leaf.logical))) {
         ("arrow.json", Some((_, Logical::Text))) => true,
         ("arrow.uuid", Some((Physical::Fixed(16), Logical::Plain | Logical::Uuid))) => {
@@ -100,7 +100,7 @@ fn apply_extension(place: &mut Place, name: &str, field: Field, findings: &mut F
     }
 }
 
-fn meaning(stored: LeafType, field: Field) -> Option<Logical> {
+fn meaning(stored: LeafType, field: ArrowField) -> Option<Logical> {
     let unit = Unit::Seconds;
     match stored.physical {
         _ if stored.logical != Logical::Plain => None,

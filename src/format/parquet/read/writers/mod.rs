@@ -14,7 +14,7 @@ pub(super) use self::spark::Rebase;
 use super::correct::Correction;
 use super::footer::Footer;
 use super::schema::subject;
-use crate::format::column::{GroupKind, LeafType, Logical, Node, NodeKind, Repetition, Unit};
+use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Repetition, Unit};
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -26,7 +26,7 @@ pub(super) struct Findings {
 }
 
 /// `rows` is the number in the whole file.
-pub(super) fn interpret(footer: &Footer, schema: &mut [Node], rows: u64, findings: &mut Findings) {
+pub(super) fn interpret(footer: &Footer, schema: &mut [Field], rows: u64, findings: &mut Findings) {
     arrow::interpret(footer, schema, findings);
     spark::interpret(footer, schema, findings);
     pandas::interpret(footer, schema, rows, findings);
@@ -43,7 +43,7 @@ pub(super) fn interpret(footer: &Footer, schema: &mut [Node], rows: u64, finding
 }
 
 /// GeoParquet lists its columns under one key.
-fn note_geometries(footer: &Footer, schema: &[Node], findings: &mut Findings) {
+fn note_geometries(footer: &Footer, schema: &[Field], findings: &mut Findings) {
     let Some(geo) =
         footer.value("geo").and_then(|json| serde_json::from_slice::<serde_json::Value>(json).ok())
     else {
@@ -59,18 +59,18 @@ fn note_geometries(footer: &Footer, schema: &[Node], findings: &mut Findings) {
 
 /// A node of the stored schema, and where it is.
 struct Place<'a> {
-    node: &'a mut Node,
+    node: &'a mut Field,
     first_leaf: usize,
     /// The name at the top, unless that is this node's.
     column: Option<std::rc::Rc<str>>,
 }
 
 impl<'a> Place<'a> {
-    fn columns(schema: &'a mut [Node]) -> Vec<Self> {
+    fn columns(schema: &'a mut [Field]) -> Vec<Self> {
         Self::siblings(schema, 0, None)
     }
 
-    fn siblings(nodes: &'a mut [Node], mut next_leaf: usize, column: Option<std::rc::Rc<str>>) -> Vec<Self> {
+    fn siblings(nodes: &'a mut [Field], mut next_leaf: usize, column: Option<std::rc::Rc<str>>) -> Vec<Self> {
         let places = nodes.iter_mut().map(|node| {
             let first_leaf = next_leaf;
             next_leaf += node.leaf_count();
@@ -82,20 +82,20 @@ impl<'a> Place<'a> {
     fn children(self) -> Vec<Self> {
         let column = self.column.unwrap_or_else(|| self.node.name.as_str().into());
         match &mut self.node.kind {
-            NodeKind::Leaf(_) => Vec::new(),
-            NodeKind::Group(_, children) => Self::siblings(children, self.first_leaf, Some(column)),
+            FieldKind::Leaf(_) => Vec::new(),
+            FieldKind::Group(_, children) => Self::siblings(children, self.first_leaf, Some(column)),
         }
     }
 
     /// The parts as a type system sees them: a list's item, a map's key and value, or a struct's fields.
     fn members(self) -> Vec<Self> {
         let has_wrapper = match &self.node.kind {
-            NodeKind::Group(kind, children) => match (kind, &children[..]) {
+            FieldKind::Group(kind, children) => match (kind, &children[..]) {
                 (GroupKind::List, [repeated]) => self.node.wraps_items_in(repeated),
                 (GroupKind::Map, [repeated]) => repeated.repetition == Repetition::Repeated,
                 _ => false,
             },
-            NodeKind::Leaf(_) => false,
+            FieldKind::Leaf(_) => false,
         };
         let children = self.children();
         if has_wrapper { children.into_iter().flat_map(Self::children).collect() } else { children }
@@ -103,20 +103,20 @@ impl<'a> Place<'a> {
 
     fn leaf(&self) -> Option<LeafType> {
         match self.node.kind {
-            NodeKind::Leaf(leaf) => Some(leaf),
-            NodeKind::Group(..) => None,
+            FieldKind::Leaf(leaf) => Some(leaf),
+            FieldKind::Group(..) => None,
         }
     }
 
     fn retype(&mut self, logical: Logical) {
-        if let NodeKind::Leaf(leaf) = &mut self.node.kind {
+        if let FieldKind::Leaf(leaf) = &mut self.node.kind {
             leaf.logical = logical;
         }
     }
 
     /// Returns false if the node is not a group.
     fn mark_as_variant(&mut self) -> bool {
-        let NodeKind::Group(kind, _) = &mut self.node.kind else {
+        let FieldKind::Group(kind, _) = &mut self.node.kind else {
             return false;
         };
         *kind = GroupKind::Variant;
@@ -132,13 +132,13 @@ impl<'a> Place<'a> {
 }
 
 /// Visits every leaf that is not part of a variant.
-fn each_leaf(schema: &mut [Node], visit: &mut dyn FnMut(Place)) {
+fn each_leaf(schema: &mut [Field], visit: &mut dyn FnMut(Place)) {
     fn walk(places: Vec<Place>, visit: &mut dyn FnMut(Place)) {
         for place in places {
             match place.node.kind {
-                NodeKind::Leaf(_) => visit(place),
-                NodeKind::Group(GroupKind::Variant, _) => {}
-                NodeKind::Group(..) => walk(place.children(), visit),
+                FieldKind::Leaf(_) => visit(place),
+                FieldKind::Group(GroupKind::Variant, _) => {}
+                FieldKind::Group(..) => walk(place.children(), visit),
             }
         }
     }

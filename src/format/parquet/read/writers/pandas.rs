@@ -6,10 +6,10 @@ use std::io::Write;
 use serde_json::Value;
 
 use super::Findings;
-use crate::format::calendar::date_of;
-use crate::format::column::{Node, Unit};
 use crate::format::parquet::read::footer::Footer;
 use crate::format::parquet::read::schema::subject;
+use crate::model::{Field, Unit};
+use crate::time::calendar::date_of;
 
 /// A named `RangeIndex`. Each of its values fits 64 bits.
 pub(in crate::format::parquet::read) struct RangeIndex {
@@ -18,7 +18,7 @@ pub(in crate::format::parquet::read) struct RangeIndex {
     pub step: i64,
 }
 
-pub(super) fn interpret(footer: &Footer, schema: &[Node], rows: u64, findings: &mut Findings) {
+pub(super) fn interpret(footer: &Footer, schema: &[Field], rows: u64, findings: &mut Findings) {
     let Some(json) = footer.value("pandas") else {
         return;
     };

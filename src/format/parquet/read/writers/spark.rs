@@ -8,15 +8,15 @@ use serde_json::Value;
 
 use super::{Findings, Place, each_leaf};
 use crate::error::excerpt;
-use crate::format::calendar::DAY_SECONDS;
-use crate::format::column::{Logical, Node, Physical, Unit};
 use crate::format::parquet::read::correct::Correction;
 use crate::format::parquet::read::footer::{Footer, version_of};
-use crate::format::zone::Zone;
+use crate::model::{Field, Logical, Physical, Unit};
+use crate::time::calendar::DAY_SECONDS;
+use crate::time::zone::Zone;
 
 const SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
 
-pub(super) fn interpret(footer: &Footer, schema: &mut [Node], findings: &mut Findings) {
+pub(super) fn interpret(footer: &Footer, schema: &mut [Field], findings: &mut Findings) {
     if let Some(json) = footer.value(SCHEMA_KEY) {
         // Before version 1.2 it was not JSON, and had none of these types.
         visit_fields(Place::columns(schema), &serde_json::from_slice(json).unwrap_or_default(), findings);
@@ -71,7 +71,7 @@ fn visit(mut place: Place, kind: &Value, findings: &mut Findings) {
 }
 
 /// Follows the rules by which Spark itself decides to rebase what it reads.
-fn mark_old_calendar(footer: &Footer, schema: &mut [Node], findings: &mut Findings) {
+fn mark_old_calendar(footer: &Footer, schema: &mut [Field], findings: &mut Findings) {
     let text = |key| footer.value(key).and_then(|value| str::from_utf8(value).ok());
     let version = match text("org.apache.spark.version") {
         Some(version) => version_of(version),

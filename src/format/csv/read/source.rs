@@ -1,0 +1,57 @@
+//! A CSV source that has been surveyed, any chunk of which can be read again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::chunk::{Grammar, ReadMode, Reader};
+use super::plan::Plan;
+use crate::digest::Digest;
+use crate::error::{Fault, Result};
+use crate::model::{Decoder, Extent, Field, Group, Input, Reach, TableSource};
+use crate::settings::Settings;
+
+/// What a survey settled.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Recipe {
+    pub grammar: Grammar,
+    pub plan: Plan,
+    /// The chunks that have rows, each with their number.
+    pub chunks: Vec<(Extent, u64)>,
+}
+
+struct CsvSource {
+    reader: Reader,
+    plan: Plan,
+    chunks: Vec<(Extent, u64)>,
+}
+
+pub(in crate::format::csv) fn open(
+    input: Input,
+    settings: Arc<Settings>,
+    recipe: &[u8],
+) -> Result<Box<dyn TableSource>> {
+    let Recipe { grammar, plan, chunks } = postcard::from_bytes(recipe).or(Err(Fault::Changed))?;
+    Ok(Box::new(CsvSource { reader: Reader::new(input, settings, grammar), plan, chunks }))
+}
+
+impl TableSource for CsvSource {
+    fn schema(&self) -> &[Field] {
+        &self.plan.schema
+    }
+
+    fn groups(&self) -> Vec<Group> {
+        self.chunks.iter().map(|&(_, rows)| Group { rows, piece_rows: rows }).collect()
+    }
+
+    fn group_key(&self, group: usize) -> Digest {
+        self.plan.key_of(&self.reader.grammar, &self.chunks[group].0)
+    }
+
+    fn decoder(&self, group: usize, _: Reach) -> Result<Box<dyn Decoder>> {
+        let extent = &self.chunks[group].0;
+        let chunk = self.reader.read(extent.range.clone(), &self.plan, ReadMode::Values)?;
+        let columns = chunk.columns.filter(|_| chunk.extent == *extent).ok_or(Fault::Changed)?;
+        Ok(self.plan.decoder(columns, chunk.rows, extent))
+    }
+}

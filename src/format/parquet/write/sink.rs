@@ -1,0 +1,105 @@
+//! The writer as a sink: the types that it takes, and the gathering of batches into a row group.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::footer::footer;
+use super::{FileSpec, RowGroup};
+use crate::digest::serialized;
+use crate::error::{Fault, Result};
+use crate::format::parquet::MAGIC;
+use crate::model::{
+    Batch, Column, Encoded, Encoder, Field, LeafType, Logical, Output, Physical, Sink, Unit,
+    check_no_empty_struct, leaves, names, retype,
+};
+use crate::settings::{Profile, Settings};
+
+struct ParquetSink {
+    file: Arc<FileSpec>,
+    notes: Vec<String>,
+}
+
+pub(in crate::format::parquet) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
+    check_no_empty_struct(schema)?;
+    let given: Vec<String> = schema.iter().map(|field| field.name.clone()).collect();
+    let (mut schema, mut notes) = (schema.to_vec(), Vec::new());
+    retype(&mut schema, |_, leaf| writable(leaf, settings.profile));
+    if settings.profile == Profile::Hive {
+        names::rename_for_hive(&mut schema);
+    }
+    let filtered = names::find("bloom_filter", settings.bloom_filter.iter(), &given, &mut notes);
+    let filtered = filtered.into_iter().flatten().map(|at| schema[at].name.clone()).collect();
+    let file = FileSpec { leaves: leaves(&schema), schema, codec: settings.compression, filtered };
+    Ok(Box::new(ParquetSink { file: Arc::new(file), notes }))
+}
+
+fn writable(leaf: LeafType, profile: Profile) -> LeafType {
+    match (leaf.physical, leaf.logical) {
+        (_, Logical::Timestamp { .. }) if profile == Profile::Hive => LeafType::INT96,
+        (Physical::Int96, Logical::Timestamp { utc, .. }) => LeafType::timestamp(Unit::Micros, utc),
+        // Parquet's own intervals have no sign and no microseconds, and few engines read them.
+        (Physical::Bytes, Logical::Interval) => LeafType::TEXT,
+        _ => leaf,
+    }
+}
+
+impl Sink for ParquetSink {
+    fn schema(&self) -> &[Field] {
+        &self.file.schema
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.notes.clone()
+    }
+
+    fn head(&self) -> Result<Bytes> {
+        Ok(MAGIC.into())
+    }
+
+    fn encoder(&self) -> Result<Box<dyn Encoder>> {
+        Ok(Box::new(RowGroupEncoder { file: self.file.clone(), columns: Vec::new(), rows: 0 }))
+    }
+
+    fn tail(&self, segments: &[Bytes], notes: &[String]) -> Result<Bytes> {
+        let groups = segments.iter().map(|metadata| postcard::from_bytes(metadata).or(Err(Fault::Changed)));
+        Ok(footer(&self.file, &groups.collect::<Result<Vec<RowGroup>>>()?, notes).into())
+    }
+}
+
+struct RowGroupEncoder {
+    file: Arc<FileSpec>,
+    /// One for each leaf, once there are rows.
+    columns: Vec<Column>,
+    rows: u64,
+}
+
+impl Encoder for RowGroupEncoder {
+    fn start(&mut self, _: Output) {
+        self.columns.clear();
+        self.rows = 0;
+    }
+
+    fn push(&mut self, batch: &mut Batch, rows: usize) -> Result<()> {
+        batch.iter_mut().for_each(|leaf| leaf.spell_out());
+        if self.rows == 0 {
+            self.columns.extend(batch.iter_mut().map(|leaf| std::mem::take(&mut leaf.column)));
+        } else {
+            for ((column, more), leaf) in self.columns.iter_mut().zip(batch).zip(&self.file.leaves) {
+                column.append(&more.column, leaf.depth.def);
+            }
+        }
+        self.rows += rows as u64;
+        Ok(())
+    }
+
+    fn size(&self) -> u64 {
+        self.columns.iter().map(|column| column.weight() as u64).sum()
+    }
+
+    fn finish(&mut self) -> Result<Encoded> {
+        let expected = self.size() as usize / 2;
+        let (bytes, group) = self.file.encode(self.rows, expected, self.columns.drain(..))?;
+        Ok(Encoded { len: bytes.len() as u64, bytes: Some(bytes), metadata: serialized(&group).into() })
+    }
+}

@@ -1,0 +1,165 @@
+//! Reads one cell in every way that it can be read.
+
+use chrono::format::{Item, StrftimeItems};
+
+use super::decide::Reading;
+use super::marks::{self, Marks, style, styled};
+use super::number::Number;
+use super::temporal::Moment;
+use crate::settings::{ColumnType, NumberStyle, Settings};
+
+const NULL_WORDS: [&[u8]; 4] = [b"NA", b"N/A", b"NULL", b"\\N"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Class {
+    Bool,
+    Number,
+    Temporal,
+    Text,
+}
+
+enum Form<'a> {
+    NullWord,
+    Bool(bool),
+    /// In each [`NumberStyle`].
+    Number([Option<Number<'a>>; 2]),
+    Moment(Moment),
+    Text,
+}
+
+pub(crate) struct Cell<'a> {
+    form: Form<'a>,
+    pub marks: Marks,
+}
+
+/// A cell's value in a typed column.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Value {
+    Null,
+    /// As in [`Values::words`](crate::model::Values::words).
+    Word(u64),
+    Decimal(i128),
+}
+
+/// The settings that bear on single cells.
+#[derive(Default)]
+pub(crate) struct Classifier {
+    null_values: Option<Vec<String>>,
+    date_formats: Vec<Vec<Item<'static>>>,
+}
+
+impl Classifier {
+    pub fn new(settings: &Settings) -> Self {
+        let formats =
+            settings.date_format.iter().filter_map(|format| StrftimeItems::new(format).parse_to_owned().ok());
+        Self { null_values: settings.null_values.clone(), date_formats: formats.collect() }
+    }
+
+    /// Whether cells mean what the quick readers take them to mean.
+    pub fn is_usual(&self) -> bool {
+        let is_word = |word: &String| !word.bytes().any(|byte| byte.is_ascii_digit());
+        self.date_formats.is_empty() && self.null_values.iter().flatten().all(is_word)
+    }
+
+    pub fn has_null_values(&self) -> bool {
+        self.null_values.is_some()
+    }
+
+    /// Whether `null_values` lists this text. Unquoted, it is then null in a text column too.
+    pub fn is_listed_null(&self, text: &[u8]) -> bool {
+        self.null_values.iter().flatten().any(|word| word.as_bytes() == text)
+    }
+
+    /// Reads a field's content. A pinned column takes cells of its own type alone, but more freely.
+    pub fn classify<'a>(&self, text: &'a [u8], pin: Option<ColumnType>) -> Cell<'a> {
+        let text = text.trim_ascii();
+        let is_null = match self.null_values {
+            Some(_) => self.is_listed_null(text),
+            None => NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)),
+        };
+        if is_null || text.is_empty() {
+            return Cell { form: Form::NullWord, marks: marks::NULL_WORD };
+        }
+        let may_be = |is_of_class: fn(ColumnType) -> bool| pin.is_none_or(is_of_class);
+        let by_pattern = || self.date_formats.iter().find_map(|pattern| Moment::parse_as(text, pattern));
+        let moment = |parsed: Option<Moment>| {
+            let moment = parsed.filter(|_| may_be(ColumnType::is_temporal))?;
+            Some(Cell {
+                marks: marks::NOT_BOOL | marks::NOT_NUMBER | moment.marks,
+                form: Form::Moment(moment),
+            })
+        };
+        moment(by_pattern())
+            .or_else(|| boolean(text).filter(|_| may_be(|pin| pin == ColumnType::Bool)))
+            .or_else(|| number(text, pin).filter(|_| may_be(ColumnType::is_number)))
+            .or_else(|| moment(Moment::parse(text)))
+            .unwrap_or(Cell { form: Form::Text, marks: marks::TEXT })
+    }
+}
+
+fn boolean(text: &[u8]) -> Option<Cell<'static>> {
+    let value = [&b"false"[..], b"true"].iter().position(|word| word.eq_ignore_ascii_case(text))?;
+    Some(Cell { form: Form::Bool(value == 1), marks: marks::NOT_NUMBER | marks::NOT_TEMPORAL })
+}
+
+fn number(text: &[u8], pin: Option<ColumnType>) -> Option<Cell<'_>> {
+    let mut marks = marks::NOT_BOOL | marks::NOT_TEMPORAL;
+    let numbers = [NumberStyle::Point, NumberStyle::Comma].map(|number_style| {
+        let number = Number::parse(text, number_style, pin.is_some());
+        let fits = |number: &Number| match pin {
+            Some(ColumnType::Int) => number.to_int().is_some(),
+            Some(ColumnType::Decimal { precision, scale }) => scaled(number, precision, scale).is_some(),
+            _ => true,
+        };
+        marks |= number.map_or(0, |number| number.marks);
+        let number = number.filter(fits);
+        marks |= styled(if number.is_some() { 0 } else { style::UNREAD }, number_style);
+        number
+    });
+    numbers.iter().any(Option::is_some).then_some(Cell { form: Form::Number(numbers), marks })
+}
+
+fn scaled(number: &Number, precision: u8, scale: u8) -> Option<i128> {
+    number.to_scaled(scale).filter(|scaled| scaled.unsigned_abs() < 10_u128.pow(precision.into()))
+}
+
+impl<'a> Cell<'a> {
+    /// `None` for a null word.
+    pub fn class(&self) -> Option<Class> {
+        Some(match self.form {
+            Form::NullWord => return None,
+            Form::Bool(_) => Class::Bool,
+            Form::Number(_) => Class::Number,
+            Form::Moment(_) => Class::Temporal,
+            Form::Text => Class::Text,
+        })
+    }
+
+    pub fn numbers(&self) -> &[Option<Number<'a>>] {
+        match &self.form {
+            Form::Number(numbers) => numbers,
+            _ => &[],
+        }
+    }
+
+    /// `None` if the cell contradicts `reading`.
+    pub fn value(&self, reading: Reading) -> Option<Value> {
+        let number = || self.numbers().get(reading.style as usize).copied().flatten();
+        Some(Value::Word(match (&self.form, reading.kind) {
+            (Form::NullWord, _) => return Some(Value::Null),
+            (Form::Bool(value), ColumnType::Bool) => u64::from(*value),
+            (_, ColumnType::Int) => number()?.to_int()? as u64,
+            (_, ColumnType::Double) => number()?.to_double().to_bits(),
+            (_, ColumnType::Decimal { precision, scale }) => {
+                return scaled(&number()?, precision, scale).map(Value::Decimal);
+            }
+            (Form::Moment(moment), ColumnType::Date) if moment.marks & marks::HAS_TIME == 0 => {
+                moment.days(reading.order)? as u64
+            }
+            (Form::Moment(moment), ColumnType::Timestamp | ColumnType::Instant) => {
+                moment.micros(reading.order)? as u64
+            }
+            _ => return None,
+        }))
+    }
+}

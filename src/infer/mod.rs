@@ -1,0 +1,21 @@
+//! From cells to types.
+//!
+//! Each cell leaves [`Marks`](marks::Marks) on its column's [`Evidence`]. Evidence depends on the
+//! cells alone and merges in any grouping, so chunks, and sibling files, can gather it apart. A
+//! [`Verdict`] is then a function of the evidence.
+
+pub(crate) mod cell;
+mod decide;
+mod evidence;
+pub(crate) mod marks;
+pub(crate) mod number;
+pub(crate) mod quick;
+mod shared;
+mod temporal;
+
+pub(crate) use decide::{Doubt, Proofs, Reading, Verdict, decide};
+pub(crate) use evidence::{Evidence, Place, Witness};
+pub(crate) use shared::{FileEvidence, SharedSchema};
+
+#[cfg(test)]
+mod tests;

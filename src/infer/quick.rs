@@ -1,0 +1,245 @@
+//! Readers for the usual spellings, eight bytes at a time.
+//!
+//! Each gives the value and the marks that [`Classifier`](super::cell::Classifier) would, or `None`
+//! to leave the cell to it. They read up to [`SLACK`](super::super::split::SLACK) bytes past a cell.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::marks::{self, Marks, in_both_styles, style, styled};
+use super::number::{ratio, rounds_back, small_ratio, ten_to};
+use super::temporal::DAY_MICROS;
+use crate::settings::NumberStyle::{Comma, Point};
+use crate::time::calendar::days_of;
+
+const ONES: u64 = u64::MAX / 255;
+const ZEROS: u64 = ONES * b'0' as u64;
+
+/// A value, and what it adds to its column's evidence.
+pub(crate) struct Quick {
+    pub word: u64,
+    pub marks: Marks,
+    /// For a number: its digits before the decimal point, and after it.
+    pub whole: u32,
+    pub places: u32,
+}
+
+impl Quick {
+    #[inline(always)]
+    fn other(word: u64, marks: Marks) -> Self {
+        Self { word, marks, whole: 0, places: 0 }
+    }
+}
+
+#[inline(always)]
+fn load(text: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(text[at..at + 8].try_into().unwrap_or_default())
+}
+
+/// In a word from which `'0'` was taken by xor, the top bit of each byte that was not a digit. Bits
+/// after the first may be set wrongly.
+#[inline(always)]
+fn non_digits(word: u64) -> u64 {
+    (word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80)
+}
+
+/// Joins eight digits: into pairs, then fours, then one number.
+#[inline(always)]
+fn join(word: u64) -> u64 {
+    let twos = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// The number in the `len` bytes at `at`, from 0 to 8 of them, and bits that are set if it is none.
+#[inline(always)]
+fn digit_run(text: &[u8], at: usize, len: usize) -> (u64, u64) {
+    let word = (load(text, at) ^ ZEROS).unbounded_shl(64 - 8 * len as u32);
+    (join(word), non_digits(word))
+}
+
+#[inline(always)]
+fn short_digits(text: &[u8], at: usize, len: usize) -> Option<u64> {
+    let (value, wrong) = digit_run(text, at, len);
+    (wrong == 0).then_some(value)
+}
+
+/// `before` with the digits of `range` after it, which are at most `8 * WORDS`. Lengths vary from
+/// cell to cell, so it does the same work whatever the length rather than branch on it.
+#[inline(always)]
+fn append_digits<const WORDS: usize>(before: u64, text: &[u8], range: Range<usize>) -> Option<u64> {
+    let (mut value, mut wrong) = (before, u64::from(range.len() > 8 * WORDS));
+    for word in 0..WORDS {
+        let len = range.len().saturating_sub(8 * word).min(8);
+        let (digits, not_digits) = digit_run(text, range.start + 8 * word, len);
+        let wide = u128::from(value) * u128::from(ten_to(len as u32)) + u128::from(digits);
+        (value, wrong) = (wide as u64, wrong | not_digits | (wide >> 64) as u64);
+    }
+    (wrong == 0).then_some(value)
+}
+
+/// Whether the cell is negative, and the rest of it.
+#[inline(always)]
+fn unsigned(text: &[u8], cell: Range<usize>) -> (bool, Range<usize>) {
+    let negative = text[cell.start] == b'-';
+    (negative, cell.start + usize::from(negative)..cell.end)
+}
+
+const NUMBER: Marks = marks::NOT_BOOL | marks::NOT_TEMPORAL;
+
+/// `known` is the column's marks so far, which spare the check for what they already hold.
+#[inline(always)]
+pub(crate) fn integer(text: &[u8], cell: Range<usize>, known: Marks) -> Option<Quick> {
+    /// For each length, the least number with no leading zero. Looking at the first digit instead
+    /// would branch on whether it is the only one.
+    const LEAST: [u64; 9] = [0, 0, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
+    const INEXACT: Marks = in_both_styles(style::INEXACT);
+    let (negative, cell) = unsigned(text, cell);
+    let len = cell.len();
+    let digits = match len {
+        0 => return None,
+        1..=8 => short_digits(text, cell.start, len).filter(|&digits| digits >= LEAST[len])?,
+        _ if text[cell.start] == b'0' => return None,
+        _ => {
+            let digits = append_digits::<3>(0, text, cell).filter(|&digits| digits <= i64::MAX as u64)?;
+            (digits < 1 << 53 || known & INEXACT == INEXACT).then_some(digits)?
+        }
+    };
+    let word = if negative { digits.wrapping_neg() } else { digits };
+    Some(Quick { word, marks: NUMBER | marks::WHOLE, whole: len as u32 - u32::from(digits == 0), places: 0 })
+}
+
+/// Digits with a decimal point among them, or none.
+#[inline(always)]
+pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick> {
+    let (negative, cell) = unsigned(text, cell);
+    let len = cell.len();
+    let word = load(text, cell.start) ^ ZEROS;
+    let mut whole = non_digits(word).trailing_zeros() as usize / 8;
+    if whole == 8 {
+        whole += non_digits(load(text, cell.start + 8) ^ ZEROS).trailing_zeros() as usize / 8;
+    }
+    let whole = whole.min(len);
+    let starts_with_zero = word as u8 == 0;
+    let places = len.saturating_sub(whole + 1);
+    let has_point = text[cell.start + whole] == b'.';
+    // As one number, these make one branch, which is nearly never taken.
+    let faults = [whole == 0, (whole > 1) & starts_with_zero, (whole < len) & !(has_point & (places > 0))];
+    if faults.iter().fold(0, |all, &fault| all + u8::from(fault)) > 0 {
+        return None;
+    }
+    let size = if len <= 8 {
+        // Closes the gap that the point leaves.
+        let before = u64::MAX >> (64 - 8 * whole);
+        let word = (word & before | (word >> 8) & !before) << (64 - 8 * (whole + places));
+        (non_digits(word) == 0).then(|| small_ratio(join(word), places as u32))?
+    } else {
+        let before = if whole <= 8 {
+            join(word << (64 - 8 * whole))
+        } else {
+            append_digits::<2>(0, text, cell.start..cell.start + whole)?
+        };
+        let digits = append_digits::<3>(before, text, cell.end - places..cell.end)?;
+        let size = ratio(digits, places as u32);
+        ((digits < 1_000_000_000_000_000) | rounds_back(size, digits, places as u32)).then_some(size)?
+    };
+    let places = places as u32;
+    const REAL: Marks = NUMBER | marks::SURELY_REAL | styled(style::REAL, Point);
+    let could_be_group = (places == 3) & (whole <= 3) & !starts_with_zero;
+    let whole = whole as u32 - u32::from(starts_with_zero) + 3 * u32::from(could_be_group);
+    let fraction = select_unpredictable(
+        could_be_group,
+        REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
+        REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
+    );
+    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE);
+    Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
+}
+
+/// Each byte of the result is the two-digit number that starts at that byte of `word`, if `word` is
+/// digits wherever `pattern` has a zero and is like `pattern` elsewhere.
+#[inline(always)]
+fn pairs(word: u64, pattern: &[u8; 8]) -> Option<[u32; 8]> {
+    let word = word ^ u64::from_le_bytes(*pattern);
+    let literals = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0 } else { 0xff }));
+    (non_digits(word) | word & literals == 0).then(|| (word * 10 + (word >> 8)).to_le_bytes().map(u32::from))
+}
+
+#[inline(always)]
+fn iso_days(text: &[u8], at: usize) -> Option<i64> {
+    let [century, _, year, _, _, month, ..] = pairs(load(text, at), b"0000-00-")?;
+    let [.., day, _] = pairs(load(text, at + 2), b"00-00-00")?;
+    days_of(century * 100 + year, month, day)
+}
+
+const TEMPORAL: Marks = marks::NOT_BOOL | marks::NOT_NUMBER;
+
+/// `2024-01-31`.
+#[inline(always)]
+pub(crate) fn date(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick> {
+    let days = iso_days(text, cell.start).filter(|_| cell.len() == 10)?;
+    Some(Quick::other(days as u64, TEMPORAL | marks::NO_OFFSET))
+}
+
+/// `2024-01-31 14:13:00` or with a `T`, with up to six more digits, and `Z` or `+00:00`.
+#[inline(always)]
+pub(crate) fn timestamp(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick> {
+    let rest = text.get(cell.start + 19..cell.end)?;
+    let days = iso_days(text, cell.start).filter(|_| matches!(text[cell.start + 10], b' ' | b'T'))?;
+    let [hour, _, _, minute, _, _, second, _] = pairs(load(text, cell.start + 11), b"00:00:00")?;
+    let (fraction, zone) = match rest.strip_suffix(b"Z").or_else(|| rest.strip_suffix(b"+00:00")) {
+        Some(fraction) => (fraction, marks::HAS_OFFSET),
+        None => (rest, marks::NO_OFFSET),
+    };
+    let micros = match (fraction.first(), fraction.len()) {
+        (None, _) => 0,
+        (Some(b'.'), len @ 2..=7) => short_digits(text, cell.start + 20, len - 1)? * ten_to(7 - len as u32),
+        _ => return None,
+    };
+    let micros =
+        days * DAY_MICROS + i64::from(hour * 3600 + minute * 60 + second) * 1_000_000 + micros as i64;
+    ((hour < 24) & (minute < 60) & (second < 60))
+        .then(|| Quick::other(micros as u64, TEMPORAL | marks::HAS_TIME | zone))
+}
+
+#[inline(always)]
+pub(crate) fn boolean(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick> {
+    let word = load(text, cell.start) | (ONES * 0x20);
+    let is_true = (cell.len() == 4) & (word as u32 == u32::from_le_bytes(*b"true"));
+    let is_false = (cell.len() == 5) & (word << 24 == u64::from_le_bytes(*b"\0\0\0false"));
+    (is_true | is_false).then(|| Quick::other(is_true.into(), marks::NOT_NUMBER | marks::NOT_TEMPORAL))
+}
+
+/// How the words start that are not plain text, in lower case.
+const TELLING_STARTS: [&[u8; 3]; 18] = [
+    b"tru", b"fal", b"nan", b"inf", b"nul", b"n/a", b"jan", b"feb", b"mar", b"apr", b"may", b"jun", b"jul",
+    b"aug", b"sep", b"oct", b"nov", b"dec",
+];
+
+const fn start_slot(start: u32) -> usize {
+    (start.wrapping_mul(0x9e37_79b1) >> 24) as usize
+}
+
+const START_TABLE: [u32; 256] = {
+    let (mut table, mut at) = ([0; 256], 0);
+    while at < TELLING_STARTS.len() {
+        let [a, b, c] = *TELLING_STARTS[at];
+        let start = u32::from_le_bytes([a, b, c, 0]);
+        assert!(table[start_slot(start)] == 0);
+        table[start_slot(start)] = start;
+        at += 1;
+    }
+    table
+};
+
+/// Whether a cell is surely of [`Class::Text`](super::cell::Class::Text).
+#[inline(always)]
+pub(crate) fn is_text(text: &[u8], cell: Range<usize>) -> bool {
+    let skipped = usize::from(text[cell.start] == b' ');
+    let start = load(text, cell.start + skipped) as u32 & 0xff_ffff | 0x20_2020;
+    let [first, second, third, _] = start.to_le_bytes();
+    let is_word = first.is_ascii_lowercase() & (START_TABLE[start_slot(start)] != start);
+    // `NA`, and the currency signs that start with letters.
+    let is_special = ((first == b'n') & (second == b'a')) | (second == b'$') | (third == b'$');
+    is_word & !is_special & (skipped < cell.len())
+}

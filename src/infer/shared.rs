@@ -1,0 +1,69 @@
+//! Types several sources as if they were one file, by merging their evidence.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::decide::{Proofs, Reading, Verdict, decide};
+use super::evidence::Evidence;
+use crate::digest::Digest;
+use crate::settings::{ColumnType, Settings};
+
+/// The evidence of one whole source. It quotes none of its cells.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FileEvidence {
+    pub columns: Vec<(String, Option<ColumnType>, Evidence)>,
+    pub proofs: Proofs,
+}
+
+pub(crate) struct SharedColumn {
+    pub name: String,
+    pin: Option<ColumnType>,
+    pub evidence: Evidence,
+    pub reading: Reading,
+    /// It is pinned, and nothing proves how to read it.
+    is_open: bool,
+}
+
+/// The columns of a set of sources, in order of first appearance.
+#[derive(Default)]
+pub(crate) struct SharedSchema {
+    pub columns: Vec<SharedColumn>,
+    pub proofs: Proofs,
+    by_name: HashMap<String, usize>,
+}
+
+impl SharedSchema {
+    pub fn add(&mut self, survey: &FileEvidence, settings: &Settings) {
+        self.proofs = self.proofs.and(survey.proofs);
+        for (name, pin, evidence) in &survey.columns {
+            let at = *self.by_name.entry(name.to_lowercase()).or_insert(self.columns.len());
+            if at == self.columns.len() {
+                self.columns.push(SharedColumn {
+                    name: name.clone(),
+                    pin: *pin,
+                    evidence: Evidence::default(),
+                    reading: Reading::TEXT,
+                    is_open: false,
+                });
+            }
+            self.columns[at].evidence.absorb(evidence);
+        }
+        for column in &mut self.columns {
+            let Verdict { reading, doubt } = decide(&column.evidence, self.proofs, column.pin, settings);
+            column.reading = Reading { kind: column.pin.unwrap_or(reading.kind), ..reading };
+            column.is_open = column.pin.is_some() && doubt.is_some();
+        }
+    }
+
+    /// Changes only when the twin of a member can.
+    pub fn key(&self) -> Digest {
+        Digest::of(
+            &self
+                .columns
+                .iter()
+                .map(|column| (&column.name, column.reading, column.is_open))
+                .collect::<Vec<_>>(),
+        )
+    }
+}

@@ -1,0 +1,101 @@
+//! A decoder of rows that are in memory already, as they are once a chunk of text has been parsed.
+
+use super::batch::{Batch, LeafBatch};
+use super::schema::{Field, leaves};
+use super::source::Decoder;
+use super::values::Column;
+use crate::error::{Fault, Result};
+
+pub(crate) struct HeldRows {
+    leaves: Vec<HeldLeaf>,
+    rows_left: usize,
+    is_untouched: bool,
+    checksum: u64,
+}
+
+struct HeldLeaf {
+    column: Column,
+    /// The definition level of an entry that has a value.
+    highest: u8,
+    next_entry: usize,
+    next_value: usize,
+}
+
+impl HeldRows {
+    /// `columns` has one for each leaf of `schema`, and `checksum` is that of the bytes behind them.
+    pub fn new(
+        schema: &[Field],
+        columns: impl IntoIterator<Item = Column>,
+        rows: usize,
+        checksum: u64,
+    ) -> Box<Self> {
+        let held = leaves(schema).into_iter().zip(columns);
+        let held = held.map(|(leaf, column)| HeldLeaf {
+            column,
+            highest: leaf.depth.def,
+            next_entry: 0,
+            next_value: 0,
+        });
+        Box::new(Self { leaves: held.collect(), rows_left: rows, is_untouched: true, checksum })
+    }
+}
+
+impl HeldLeaf {
+    /// Moves on by `rows`, and copies them to `out` if there is one.
+    fn advance(&mut self, rows: usize, out: Option<&mut Column>) {
+        let Column { def, rep, values } = &self.column;
+        let start = self.next_entry;
+        let end = match rep.get(start..).filter(|_| !rep.is_empty()) {
+            Some(rest) => start + memchr::memchr_iter(0, rest).nth(rows).unwrap_or(rest.len()),
+            None => start + rows,
+        };
+        let levels = def.get(start..end);
+        let count = levels
+            .map_or(end - start, |levels| levels.iter().filter(|&&level| level == self.highest).count());
+        if let Some(out) = out {
+            out.def.extend_from_slice(levels.unwrap_or_default());
+            out.rep.extend_from_slice(rep.get(start..end).unwrap_or_default());
+            out.values.extend_from(values, self.next_value..self.next_value + count);
+        }
+        self.next_entry = end;
+        self.next_value += count;
+    }
+}
+
+impl Decoder for HeldRows {
+    fn skip(&mut self, rows: u64) -> Result<()> {
+        if rows > 0 {
+            self.rows_left = self.rows_left.checked_sub(rows as usize).ok_or(Fault::Changed)?;
+            self.is_untouched = false;
+            self.leaves.iter_mut().for_each(|leaf| leaf.advance(rows as usize, None));
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {
+        let rows = most.min(self.rows_left);
+        if rows == 0 {
+            return Err(Fault::Changed);
+        }
+        let is_all = std::mem::take(&mut self.is_untouched) && rows == self.rows_left;
+        batch.resize_with(self.leaves.len(), LeafBatch::default);
+        for (leaf, out) in self.leaves.iter_mut().zip(batch) {
+            out.clear();
+            if is_all {
+                out.column = std::mem::take(&mut leaf.column);
+            } else {
+                leaf.advance(rows, Some(&mut out.column));
+            }
+        }
+        self.rows_left -= rows;
+        Ok(rows)
+    }
+
+    fn take_checksum(&mut self) -> u64 {
+        self.checksum
+    }
+
+    fn weight(&self) -> usize {
+        self.leaves.iter().map(|leaf| leaf.column.weight()).sum()
+    }
+}

@@ -1,0 +1,35 @@
+//! What a measure has to say of a source.
+
+use serde::{Deserialize, Serialize};
+
+/// What a measure found, for `explain`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Report {
+    pub dialect: Vec<DialectPart>,
+    pub columns: Vec<ColumnReport>,
+    pub rows: u64,
+    pub row_groups: u64,
+    pub notes: Vec<String>,
+    /// The lines of a rule that fixes this reading.
+    pub pin: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DialectPart {
+    pub name: String,
+    pub value: String,
+    pub is_set: bool,
+}
+
+impl DialectPart {
+    pub fn origin(&self) -> &'static str {
+        if self.is_set { "set" } else { "detected" }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ColumnReport {
+    pub name: String,
+    pub kind: String,
+    pub why: String,
+}

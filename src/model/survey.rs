@@ -1,0 +1,88 @@
+//! Sources of text, which know neither their schema nor their groups until a pass over them is over.
+//!
+//! That pass is a survey. It yields a plan, and with the plan the source is a [`TableSource`] like any other.
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::input::Input;
+use super::report::Report;
+use super::schema::Field;
+use super::source::{Decoder, TableSource};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::infer::{FileEvidence, SharedSchema};
+use crate::pool::JobQueue;
+use crate::settings::Settings;
+
+pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
+
+pub(crate) struct TextReader {
+    pub survey: fn(Survey) -> Pending<Surveyed>,
+    /// Takes [`Surveyed::plan`]. Its decoders fail with `Fault::Changed`, or give another checksum, if the
+    /// text is no longer what was surveyed.
+    pub open: fn(Input, Arc<Settings>, &[u8]) -> Result<Box<dyn TableSource>>,
+    /// For a format whose files can be typed as if they were one.
+    pub shared_typing: Option<SharedTyping>,
+}
+
+pub(crate) struct SharedTyping {
+    /// Equal for sources with the same header, whatever its letter case. The start of the text is enough.
+    pub header_key: fn(&Input, &Settings) -> Result<Digest>,
+    /// Reads a source for its evidence alone, and returns that with every stretch that was read. It fails if
+    /// the source's own twin must.
+    pub gather_evidence: fn(Survey) -> Pending<(FileEvidence, Vec<Extent>)>,
+}
+
+/// All that a survey needs. It runs on `queue`, and spawns there whatever takes more than a moment.
+#[derive(Clone)]
+pub(crate) struct Survey {
+    /// UTF-8 text, already unpacked.
+    pub input: Input,
+    pub settings: Arc<Settings>,
+    pub queue: JobQueue,
+    /// The source is being appended to, so its last record may be unfinished.
+    pub is_growing: bool,
+    /// What it has to share with its siblings.
+    pub shared_schema: Option<Arc<SharedSchema>>,
+    pub listener: Arc<dyn SurveyListener>,
+}
+
+pub(crate) trait SurveyListener: Send + Sync {
+    fn progress(&self, done: u64, total: u64);
+
+    /// Takes a group that the survey has decoded anyway, under the schema that seems right so far, and
+    /// encodes it on the calling thread. That spares a second pass over each group whose
+    /// [`TableSource::group_key`] turns out to be `key`. A survey need not offer any.
+    fn offer(&self, key: Digest, schema: &[Field], rows: u64, decoder: Box<dyn Decoder>);
+}
+
+pub(crate) struct Surveyed {
+    pub plan: Bytes,
+    /// Its rows and row groups are left for the pipeline to fill in.
+    pub report: Report,
+    /// Every stretch of the text that was read.
+    pub extents: Vec<Extent>,
+}
+
+/// A stretch of a source's bytes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub range: Range<u64>,
+    pub checksum: u64,
+}
+
+impl Extent {
+    pub fn read(input: &Input, range: Range<u64>) -> Result<Self> {
+        const STEP: u64 = 1 << 20;
+        let mut hasher = twox_hash::XxHash3_64::new();
+        for start in range.clone().step_by(STEP as usize) {
+            std::hash::Hasher::write(&mut hasher, &input.read(start..range.end.min(start + STEP))?);
+        }
+        Ok(Self { range, checksum: std::hash::Hasher::finish(&hasher) })
+    }
+}

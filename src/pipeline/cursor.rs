@@ -1,0 +1,148 @@
+//! Moves rows from a decoder to an encoder.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::layout::Slice;
+use crate::error::{Fault, Result};
+use crate::model::{
+    Batch, CastError, Cuts, Decoder, Encoder, Field, LeafType, Logical, Sink, SinkFormat, Unit, cast, leaves,
+    retype,
+};
+use crate::settings::Settings;
+
+/// The text of one segment, where cuts are hidden.
+const TEXT_SEGMENT: u64 = 2 << 20;
+
+/// A sink, and the way from a source's columns to those that it takes.
+pub(super) struct Target {
+    pub format: &'static SinkFormat,
+    pub sink: Box<dyn Sink>,
+    casts: Vec<LeafCast>,
+    /// A segment ends once its encoder has been given this much.
+    pub segment_size: u64,
+    batch_rows: u64,
+    /// The leaves whose timestamps were found to have digits below the unit that the sink chose.
+    pub finer_leaves: Mutex<BTreeSet<usize>>,
+}
+
+struct LeafCast {
+    leaf: usize,
+    column: String,
+    from: LeafType,
+    to: LeafType,
+}
+
+impl Target {
+    /// The sink is asked for nanoseconds in the leaves that are `in_nanos`. The groups of a source that
+    /// `is_cut_to_size` are each one segment if cuts are visible.
+    pub fn new(
+        format: &'static SinkFormat,
+        schema: &[Field],
+        settings: &Settings,
+        in_nanos: &BTreeSet<usize>,
+        is_cut_to_size: bool,
+    ) -> Result<Arc<Self>> {
+        let mut asked = schema.to_vec();
+        retype(&mut asked, |at, leaf| match in_nanos.contains(&at) {
+            true => {
+                LeafType::timestamp(Unit::Nanos, matches!(leaf.logical, Logical::Timestamp { utc: true, .. }))
+            }
+            false => leaf,
+        });
+        let sink = (format.open)(&asked, settings)?;
+        let pairs = leaves(schema).into_iter().zip(leaves(sink.schema())).enumerate();
+        let casts = pairs.filter(|(_, (from, to))| from.kind != to.kind);
+        let casts = casts.map(|(leaf, (from, to))| LeafCast {
+            leaf,
+            column: from.path[0].clone(),
+            from: from.kind,
+            to: to.kind,
+        });
+        // A batch's cells should stay in the processor's cache until they are laid out.
+        let batch_rows = (16_384 / schema.len().max(1)).clamp(128, 1024) as u64;
+        let (segment_size, batch_rows) = match format.cuts {
+            Cuts::Hidden => (TEXT_SEGMENT, batch_rows),
+            Cuts::Visible { .. } if is_cut_to_size => (u64::MAX, u64::MAX),
+            Cuts::Visible { usual } => (settings.row_group_size.unwrap_or(usual), batch_rows),
+        };
+        Ok(Arc::new(Self {
+            format,
+            casts: casts.collect(),
+            sink,
+            segment_size,
+            batch_rows,
+            finer_leaves: Mutex::default(),
+        }))
+    }
+
+    fn cast(&self, batch: &mut Batch) -> Result<()> {
+        let mut result = Ok(());
+        for LeafCast { leaf, column, from, to } in &self.casts {
+            batch[*leaf].spell_out();
+            let problem = match cast(&mut batch[*leaf].column.values, *from, *to) {
+                Ok(()) => continue,
+                Err(CastError::Unfit(problem)) => problem,
+                Err(CastError::FinerThanUnit) => {
+                    self.finer_leaves.lock().insert(*leaf);
+                    "has timestamps that are finer than this format can hold"
+                }
+            };
+            result = result.and(Err(Fault::Value { column: column.clone(), problem: problem.into() }));
+        }
+        result
+    }
+}
+
+/// A decoder at a row of its group, with the encoder that it feeds.
+pub(super) struct Cursor {
+    pub group: usize,
+    pub row: u64,
+    pub encoder: Box<dyn Encoder>,
+    decoder: Box<dyn Decoder>,
+    batch: Batch,
+    target: Arc<Target>,
+}
+
+impl Cursor {
+    pub fn new(target: &Arc<Target>, group: usize, decoder: Box<dyn Decoder>) -> Result<Self> {
+        Ok(Self {
+            group,
+            row: 0,
+            encoder: target.sink.encoder()?,
+            decoder,
+            batch: Batch::new(),
+            target: target.clone(),
+        })
+    }
+
+    pub fn skip_to(&mut self, row: u64) -> Result<()> {
+        self.decoder.skip(row - self.row)?;
+        self.decoder.take_checksum();
+        self.row = row;
+        Ok(())
+    }
+
+    /// Gives the encoder the rows before `end`, or as many as bring it to `enough` bytes.
+    pub fn read_slice(&mut self, end: u64, enough: u64) -> Result<Slice> {
+        let start = self.row;
+        while self.row < end && self.encoder.size() < enough {
+            let most = self.target.batch_rows.min(end - self.row) as usize;
+            let count = self.decoder.read(most, &mut self.batch)?;
+            self.target.cast(&mut self.batch)?;
+            self.encoder.push(&mut self.batch, count)?;
+            self.row += count as u64;
+        }
+        Ok(Slice { group: self.group, rows: start..self.row, checksum: self.decoder.take_checksum() })
+    }
+
+    /// The memory that it holds between two slices.
+    pub fn weight(&self) -> u64 {
+        /// The buffers and tables that even the smallest has.
+        const OVERHEAD: usize = 256 << 10;
+        let batch: usize = self.batch.iter().map(|leaf| leaf.column.weight()).sum();
+        (OVERHEAD + self.decoder.weight() + 3 * batch) as u64
+    }
+}

@@ -1,0 +1,102 @@
+//! A twin's layout: its segments in order, and all that is needed to render any one of them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::model::{Field, Report};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub segments: Vec<Segment>,
+    /// Of the twin.
+    pub schema: Vec<Field>,
+    pub report: Report,
+    /// What the survey of a text source has found.
+    pub(super) plan: Bytes,
+    /// The leaves whose timestamps need nanoseconds.
+    pub(super) in_nanos: BTreeSet<usize>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    /// In the twin.
+    pub offset: u64,
+    pub len: u64,
+    /// Equal keys mean equal bytes.
+    pub key: Digest,
+    /// It is small, costly to make, and keyed by the digest of its own bytes.
+    pub cache_on_disk: bool,
+    /// The memory that rendering it is expected to take.
+    pub render_weight: u64,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Origin {
+    Literal(Bytes),
+    Rows(Slice),
+}
+
+/// Some rows of one group, with a checksum of the bytes that hold them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Slice {
+    pub group: usize,
+    pub rows: Range<u64>,
+    pub checksum: u64,
+}
+
+impl Segment {
+    pub(super) fn literal(bytes: Bytes) -> Self {
+        let (len, key) = (bytes.len() as u64, Digest::of_bytes(&bytes));
+        Self { offset: 0, len, key, cache_on_disk: false, render_weight: 0, origin: Origin::Literal(bytes) }
+    }
+
+    /// Its bytes, if the layout holds them itself, as it does a header or a footer.
+    pub fn held(&self) -> Option<&Bytes> {
+        match &self.origin {
+            Origin::Literal(bytes) => Some(bytes),
+            Origin::Rows(_) => None,
+        }
+    }
+
+    /// Whether rendering it right after the segment before it saves work.
+    pub fn continues_decoder(&self) -> bool {
+        matches!(&self.origin, Origin::Rows(slice) if slice.rows.start > 0)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.offset + self.len
+    }
+}
+
+/// Puts `segments` end to end, and leaves out the empty ones.
+pub(super) fn place(segments: impl IntoIterator<Item = Segment>) -> Vec<Segment> {
+    let mut end = 0;
+    let placed = segments.into_iter().filter(|segment| segment.len > 0).map(|segment| {
+        let offset = end;
+        end += segment.len;
+        Segment { offset, ..segment }
+    });
+    placed.collect()
+}
+
+impl Layout {
+    pub fn size(&self) -> u64 {
+        self.segments.last().map_or(0, Segment::end)
+    }
+
+    /// The indices of the segments that hold any of `bytes`.
+    pub fn covering(&self, bytes: &Range<u64>) -> Range<usize> {
+        let first = self.segments.partition_point(|segment| segment.end() <= bytes.start);
+        first..first + self.segments[first..].partition_point(|segment| segment.offset < bytes.end)
+    }
+
+    /// Equal for two layouts only if their twins have the same bytes.
+    pub fn identity(&self) -> Digest {
+        Digest::of(&self.segments.iter().map(|segment| segment.key).collect::<Vec<_>>())
+    }
+}

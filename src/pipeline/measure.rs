@@ -1,0 +1,165 @@
+//! Cuts a source's groups into segments, in parallel, and finds the length of each.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+
+use super::conversion::{Conversion, Measure};
+use super::layout::{Layout, Origin, Segment, place};
+use super::render::Renderer;
+use super::slices::{Measured, measure_slice};
+use super::survey::{EarlyGroups, survey};
+use crate::error::Result;
+use crate::model::{Cuts, Extent, Group, Report};
+use crate::pool::{HEAVY, LIGHT, pause};
+
+/// A task pauses after this much, so that other twins get their turn.
+const TURN_BYTES: u64 = 16 << 20;
+
+/// Returns the layout and, for a text source, every stretch of it that was read.
+pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
+    let (plan, report, extents, mut early) = match conversion.from.text_reader() {
+        Some(reader) => {
+            let (surveyed, early) = survey(reader, conversion, measure).await?;
+            (surveyed.plan, Some(surveyed.report), surveyed.extents, early)
+        }
+        None => Default::default(),
+    };
+    let mut in_nanos = BTreeSet::new();
+    loop {
+        let renderer = Arc::new(Renderer::open(conversion, &plan, &in_nanos)?);
+        let pass = Pass::new(&renderer, conversion, measure);
+        let measured = pass.measure_groups(std::mem::take(&mut early)).await;
+        // A sink takes timestamps of any precision as microseconds, until a value has shown otherwise.
+        let finer = std::mem::take(&mut *renderer.target.finer_leaves.lock());
+        if finer.is_subset(&in_nanos) {
+            return Ok((assemble(&renderer, measured?, report, plan, in_nanos)?, extents));
+        }
+        in_nanos.extend(finer);
+    }
+}
+
+fn assemble(
+    renderer: &Renderer,
+    measured: Vec<Measured>,
+    surveyed: Option<Report>,
+    plan: Bytes,
+    in_nanos: BTreeSet<usize>,
+) -> Result<Layout> {
+    let sink = &renderer.target.sink;
+    let mut report = surveyed.unwrap_or_else(|| Report { columns: renderer.columns(), ..Report::default() });
+    for (column, field) in report.columns.iter_mut().zip(sink.schema()) {
+        column.name.clone_from(&field.name);
+    }
+    report.notes.extend(renderer.source.notes().into_iter().chain(sink.notes()));
+    report.rows = total_rows(&renderer.groups);
+    report.row_groups = match renderer.target.format.cuts {
+        Cuts::Hidden => renderer.groups.len(),
+        Cuts::Visible { .. } => measured.len(),
+    } as u64;
+    let (body, metadata): (Vec<_>, Vec<_>) =
+        measured.into_iter().map(|one| (one.segment, one.metadata)).unzip();
+    let (head, tail) =
+        (Segment::literal(sink.head()?), Segment::literal(sink.tail(&metadata, &report.notes)?));
+    let segments = place([head].into_iter().chain(body).chain([tail]));
+    Ok(Layout { segments, schema: sink.schema().to_vec(), report, plan, in_nanos })
+}
+
+fn total_rows(groups: &[Group]) -> u64 {
+    groups.iter().map(|group| group.rows).fold(0, u64::saturating_add)
+}
+
+/// Rows of one group that one decoder goes through.
+struct Piece {
+    group: usize,
+    rows: Range<u64>,
+}
+
+/// What the pieces of one source have in common.
+struct Pass {
+    renderer: Arc<Renderer>,
+    measure: Measure,
+    /// What a piece is expected to hold.
+    weight: u64,
+    total_rows: u64,
+    rows_done: AtomicU64,
+}
+
+impl Pass {
+    fn new(renderer: &Arc<Renderer>, conversion: &Conversion, measure: &Measure) -> Arc<Self> {
+        Arc::new(Self {
+            renderer: renderer.clone(),
+            measure: measure.clone(),
+            weight: conversion.input.len().saturating_mul(4).clamp(LIGHT, HEAVY),
+            total_rows: total_rows(&renderer.groups),
+            rows_done: AtomicU64::new(0),
+        })
+    }
+
+    /// The segments of all groups, in order.
+    async fn measure_groups(self: &Arc<Self>, mut early: EarlyGroups) -> Result<Vec<Measured>> {
+        let Renderer { source, groups, .. } = &*self.renderer;
+        let mut by_group: Vec<Vec<Measured>> = Vec::with_capacity(groups.len());
+        for group in 0..groups.len() {
+            let mut slices = if early.is_empty() { None } else { early.remove(&source.group_key(group)) }
+                .unwrap_or_default();
+            for measured in &mut slices {
+                if let Origin::Rows(slice) = &mut measured.segment.origin {
+                    slice.group = group;
+                }
+            }
+            by_group.push(slices);
+        }
+        let left: Vec<usize> = (0..groups.len()).filter(|&group| by_group[group].is_empty()).collect();
+        let pieces = left.into_iter().flat_map(|group| self.pieces(group));
+        let tasks =
+            pieces.map(|piece| self.measure.queue.spawn(self.weight, self.clone().measure_piece(piece)));
+        let take = |(group, slices): (usize, Vec<Measured>)| {
+            by_group[group].extend(slices);
+            Ok(())
+        };
+        self.measure.queue.in_order(tasks, take).await?;
+        Ok(by_group.into_iter().flatten().collect())
+    }
+
+    fn pieces(&self, group: usize) -> impl Iterator<Item = Piece> + Send + use<> {
+        let Renderer { groups, target, .. } = &*self.renderer;
+        let Group { rows, piece_rows } = groups[group];
+        // Workers in one group wait for each other's pages, so they share one only when none is left. Where
+        // cuts are visible, they must not depend on that.
+        let is_shared =
+            target.format.cuts != Cuts::Hidden || group + self.measure.queue.threads() > groups.len();
+        let piece_rows = if is_shared { piece_rows } else { rows };
+        (0..rows)
+            .step_by(piece_rows.max(1) as usize)
+            .map(move |start| Piece { group, rows: start..rows.min(start + piece_rows) })
+    }
+
+    async fn measure_piece(self: Arc<Self>, piece: Piece) -> Result<(usize, Vec<Measured>)> {
+        let Self { renderer, measure, .. } = &*self;
+        // Where a decoder ends its batches may depend on what it has read, and so would visible cuts.
+        let mut cursor = match renderer.target.format.cuts {
+            Cuts::Hidden => renderer.cursor_at(piece.group, piece.rows.start)?,
+            Cuts::Visible { .. } => renderer.new_cursor(piece.group, piece.rows.start)?,
+        };
+        let group_key = renderer.source.group_key(piece.group);
+        let (mut slices, mut bytes_this_turn) = (Vec::new(), 0);
+        while cursor.row < piece.rows.end {
+            if bytes_this_turn >= TURN_BYTES {
+                pause(cursor.weight()).await;
+                bytes_this_turn = 0;
+            }
+            let start = cursor.row;
+            let measured = measure_slice(&mut cursor, piece.rows.end, group_key, &renderer.target, measure)?;
+            let rows = cursor.row - start;
+            measure.observer.progress(self.rows_done.fetch_add(rows, Relaxed) + rows, self.total_rows);
+            bytes_this_turn += measured.size;
+            slices.push(measured);
+        }
+        renderer.put_back(cursor);
+        Ok((piece.group, slices))
+    }
+}

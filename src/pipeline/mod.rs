@@ -1,0 +1,28 @@
+//! Conversion: a source's bytes in, a twin's layout and segments out. Nothing here knows of FUSE, of a
+//! cache, or of any one format.
+//!
+//! [`measure`] makes the layout, and a [`Renderer`] makes any one segment of it again. Both give
+//! the same bytes whatever the number of threads and the order of the work.
+
+mod conversion;
+mod cursor;
+mod decoders;
+mod layout;
+mod measure;
+mod render;
+mod slices;
+mod survey;
+
+pub(crate) use self::conversion::{Conversion, Measure, Observer, Unobserved};
+pub(crate) use self::decoders::DecoderCache;
+pub(crate) use self::layout::{Layout, Segment};
+pub(crate) use self::measure::measure;
+pub(crate) use self::render::{Renderer, describe, preview};
+pub(crate) use self::survey::gather_evidence;
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod testing;
+#[cfg(test)]
+mod tests;

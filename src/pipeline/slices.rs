@@ -1,0 +1,58 @@
+//! Measures one slice of a group, which becomes one segment.
+
+use bytes::Bytes;
+
+use super::conversion::Measure;
+use super::cursor::{Cursor, Target};
+use super::layout::{Origin, Segment};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::model::{Cuts, Encoded, Output};
+use crate::pool::{HEAVY, LIGHT};
+
+pub(super) struct Measured {
+    pub segment: Segment,
+    /// See [`Encoded::metadata`].
+    pub metadata: Bytes,
+    /// How much its encoder was given.
+    pub size: u64,
+}
+
+/// Measures the next segment of the rows before `end`, in the group that has `group_key`.
+pub(super) fn measure_slice(
+    cursor: &mut Cursor,
+    end: u64,
+    group_key: Digest,
+    target: &Target,
+    measure: &Measure,
+) -> Result<Measured> {
+    let cache_on_disk = target.format.cache_on_disk;
+    let expected = match target.format.cuts {
+        Cuts::Hidden => (target.segment_size + target.segment_size / 8) as usize,
+        Cuts::Visible { .. } => 0,
+    };
+    let wants_bytes = cache_on_disk || measure.observer.wants_bytes();
+    cursor.encoder.start(if wants_bytes { Output::Bytes { expected } } else { Output::Length });
+    let slice = cursor.read_slice(end, target.segment_size)?;
+    let size = cursor.encoder.size();
+    let Encoded { len, bytes, metadata } = cursor.encoder.finish()?;
+    let key = match &bytes {
+        Some(bytes) if cache_on_disk => Digest::of_bytes(bytes),
+        _ => Digest::of(&(measure.salt, group_key, &slice.rows, slice.checksum)),
+    };
+    let render_weight = (cursor.weight() + size + len).clamp(LIGHT, HEAVY);
+    let segment = Segment { offset: 0, len, key, cache_on_disk, render_weight, origin: Origin::Rows(slice) };
+    if let Some(bytes) = bytes.filter(|_| wants_bytes) {
+        measure.observer.keep(&segment, fitted(bytes));
+    }
+    Ok(Measured { segment, metadata, size })
+}
+
+/// A cache weighs bytes by their length, so they must not hide much spare room.
+pub(super) fn fitted(bytes: Vec<u8>) -> Bytes {
+    if bytes.capacity() > bytes.len() + bytes.len() / 8 + 4096 {
+        Bytes::copy_from_slice(&bytes)
+    } else {
+        bytes.into()
+    }
+}

@@ -1,0 +1,320 @@
+//! Puts a nested column together again from its leaves and their levels, as compact JSON.
+
+use std::ops::Range;
+
+use super::cells::{Cells, Problem, Quoting};
+use super::scalar::{Scalar, Visitor};
+use crate::model::{Depth, Field, FieldKind, GroupKind, LeafBatch, LeafType, Repetition, Values};
+use crate::settings::Binary;
+
+const MISMATCH: Problem = "is damaged: its parts disagree on the shape of a row";
+
+pub(super) struct Shape {
+    root: Part,
+    scalars: Vec<Scalar>,
+}
+
+struct Part {
+    /// The part is null where the definition level is lower than this.
+    present_at: u8,
+    leaves: Range<usize>,
+    form: Form,
+}
+
+enum Form {
+    Value,
+    /// Each field with its name as a JSON key.
+    Object(Vec<(Vec<u8>, Part)>),
+    Union(Vec<Part>),
+    /// `depth` is that of the repeated node.
+    Array {
+        depth: Depth,
+        item: Box<Part>,
+    },
+    Map {
+        depth: Depth,
+        key: Box<Part>,
+        value: Box<Part>,
+    },
+}
+
+struct Compiler {
+    scalars: Vec<Scalar>,
+    binary: Binary,
+}
+
+impl Compiler {
+    fn part(&mut self, present_at: u8, form: impl FnOnce(&mut Self) -> Form) -> Part {
+        let first = self.scalars.len();
+        let form = form(self);
+        Part { present_at, leaves: first..self.scalars.len(), form }
+    }
+
+    /// A repeated field outside any list is a list that is never null.
+    fn field(&mut self, node: &Field, above: Depth) -> Part {
+        let depth = above.below(node.repetition);
+        if node.repetition != Repetition::Repeated {
+            return self.value(node, depth);
+        }
+        self.part(above.def, |this| Form::Array { depth, item: this.value(node, depth).into() })
+    }
+
+    fn value(&mut self, node: &Field, depth: Depth) -> Part {
+        self.part(depth.def, |this| match &node.kind {
+            FieldKind::Leaf(kind) => {
+                this.scalars.push(Scalar::of(*kind, this.binary));
+                Form::Value
+            }
+            FieldKind::Group(kind, children) => match (kind, &children[..]) {
+                (GroupKind::List | GroupKind::Map, [repeated])
+                    if repeated.repetition == Repetition::Repeated =>
+                {
+                    this.collection(node, *kind, repeated, depth.below(Repetition::Repeated))
+                }
+                (GroupKind::Union, _) => {
+                    Form::Union(children.iter().map(|child| this.field(child, depth)).collect())
+                }
+                _ => {
+                    let fields = children.iter().map(|child| {
+                        let mut key = Vec::new();
+                        put_json_string(&mut key, child.name.as_bytes());
+                        key.push(b':');
+                        (key, this.field(child, depth))
+                    });
+                    Form::Object(fields.collect())
+                }
+            },
+        })
+    }
+
+    fn collection(&mut self, outer: &Field, kind: GroupKind, repeated: &Field, depth: Depth) -> Form {
+        let fields = match &repeated.kind {
+            FieldKind::Group(_, fields) => &fields[..],
+            FieldKind::Leaf(_) => &[],
+        };
+        match (kind, fields) {
+            // A map without values is a set.
+            (GroupKind::Map, [key]) => Form::Array { depth, item: self.field(key, depth).into() },
+            (GroupKind::Map, [key, value]) => Form::Map {
+                depth,
+                key: self.field(key, depth).into(),
+                value: self.field(value, depth).into(),
+            },
+            (_, [item]) if outer.wraps_items_in(repeated) => {
+                Form::Array { depth, item: self.field(item, depth).into() }
+            }
+            _ => Form::Array { depth, item: self.value(repeated, depth).into() },
+        }
+    }
+}
+
+/// Where one leaf stands in a batch.
+struct Cursor<'a> {
+    batch: &'a LeafBatch,
+    scalar: Scalar,
+    /// The batch's values as bare text.
+    cells: Cells,
+    entry: usize,
+    value: usize,
+}
+
+impl Shape {
+    pub fn of(node: &Field, binary: Binary) -> Self {
+        let mut compiler = Compiler { scalars: Vec::new(), binary };
+        let root = compiler.field(node, Depth::default());
+        Self { root, scalars: compiler.scalars }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.root.form {
+            Form::Array { .. } => "list",
+            Form::Map { .. } => "map",
+            Form::Union(_) => "union",
+            Form::Value | Form::Object(_) => "struct",
+        }
+    }
+
+    /// Adds a cell for each row. `batch` starts with this column's leaves.
+    pub fn format(
+        &self,
+        batch: &[LeafBatch],
+        rows: usize,
+        quoting: &Quoting,
+        out: &mut Cells,
+    ) -> Result<(), Problem> {
+        let resolved: Vec<LeafBatch> =
+            batch[..self.scalars.len()].iter().map(LeafBatch::spelled_out).collect();
+        let mut cursors = Vec::new();
+        for (batch, &scalar) in resolved.iter().zip(&self.scalars) {
+            let mut cells = Cells::default();
+            scalar.check(&batch.column.values)?;
+            scalar.each(&batch.column.values, &mut cells);
+            cells.finish()?;
+            cursors.push(Cursor { batch, scalar, cells, entry: 0, value: 0 });
+        }
+        let mut json = Vec::new();
+        for _ in 0..rows {
+            json.clear();
+            match self.root.put_bare(&mut cursors, &mut json)? {
+                Written::Null => out.spans.push(out.null),
+                Written::Literal => out.push(|out| out.extend_from_slice(&json)),
+                Written::Text | Written::Json => out.push(|out| quoting.put_text(out, &json)),
+            }
+        }
+        let is_done = |cursor: &Cursor| cursor.entry == cursor.batch.column.entries();
+        cursors.iter().all(is_done).then_some(()).ok_or(MISMATCH)
+    }
+}
+
+enum Written {
+    Null,
+    /// A number or a boolean.
+    Literal,
+    /// Text that JSON would put in quotes.
+    Text,
+    Json,
+}
+
+impl Part {
+    fn def(&self, cursors: &[Cursor]) -> u8 {
+        let first = cursors[self.leaves.clone()].first();
+        first.and_then(|cursor| cursor.batch.column.def.get(cursor.entry)).copied().unwrap_or(u8::MAX)
+    }
+
+    /// Passes over the one entry that each leaf has for a null or an empty collection.
+    fn pass(&self, cursors: &mut [Cursor]) {
+        cursors[self.leaves.clone()].iter_mut().for_each(|cursor| cursor.entry += 1);
+    }
+
+    fn put(&self, cursors: &mut [Cursor], out: &mut Vec<u8>, as_key: bool) -> Result<(), Problem> {
+        let start = out.len();
+        let written = self.put_bare(cursors, out)?;
+        if matches!(written, Written::Null) {
+            out.extend_from_slice(b"null");
+        }
+        if as_key || matches!(written, Written::Text) {
+            let text = out.split_off(start);
+            put_json_string(out, &text);
+        }
+        Ok(())
+    }
+
+    fn put_bare(&self, cursors: &mut [Cursor], out: &mut Vec<u8>) -> Result<Written, Problem> {
+        if self.def(cursors) < self.present_at {
+            self.pass(cursors);
+            return Ok(Written::Null);
+        }
+        match &self.form {
+            Form::Value => return cursors[self.leaves.start].put(out),
+            Form::Union(variants) => {
+                let mut written = Written::Null;
+                for variant in variants {
+                    match variant.put_bare(cursors, out)? {
+                        Written::Null => {}
+                        chosen => written = chosen,
+                    }
+                }
+                return Ok(written);
+            }
+            Form::Object(fields) => {
+                out.push(b'{');
+                for (at, (key, field)) in fields.iter().enumerate() {
+                    out.extend((at > 0).then_some(b','));
+                    out.extend_from_slice(key);
+                    field.put(cursors, out, false)?;
+                }
+                out.push(b'}');
+            }
+            Form::Array { depth, item } => {
+                self.put_items(*depth, *b"[]", cursors, out, |cursors, out| item.put(cursors, out, false))?;
+            }
+            Form::Map { depth, key, value } => {
+                self.put_items(*depth, *b"{}", cursors, out, |cursors, out| {
+                    key.put(cursors, out, true)?;
+                    out.push(b':');
+                    value.put(cursors, out, false)
+                })?
+            }
+        }
+        Ok(Written::Json)
+    }
+
+    fn put_items(
+        &self,
+        depth: Depth,
+        [open, close]: [u8; 2],
+        cursors: &mut [Cursor],
+        out: &mut Vec<u8>,
+        put_item: impl Fn(&mut [Cursor], &mut Vec<u8>) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        out.push(open);
+        if self.leaves.is_empty() || self.def(cursors) < depth.def {
+            self.pass(cursors);
+        } else {
+            loop {
+                put_item(cursors, out)?;
+                let first = &cursors[self.leaves.start];
+                if first.batch.column.rep.get(first.entry) != Some(&depth.rep) {
+                    break;
+                }
+                out.push(b',');
+            }
+        }
+        out.push(close);
+        Ok(())
+    }
+}
+
+impl Cursor<'_> {
+    fn put(&mut self, out: &mut Vec<u8>) -> Result<Written, Problem> {
+        let span = self.cells.spans.get(self.value).ok_or(MISMATCH)?;
+        let text = &self.cells.text[span.start as usize..][..span.len as usize];
+        out.extend_from_slice(text);
+        self.entry += 1;
+        self.value += 1;
+        Ok(Written::of(self.scalar, text))
+    }
+}
+
+impl Written {
+    fn of(scalar: Scalar, text: &[u8]) -> Self {
+        match scalar {
+            Scalar::Bool
+            | Scalar::Signed
+            | Scalar::Duration
+            | Scalar::Unsigned { .. }
+            | Scalar::Int128 { .. }
+            | Scalar::Decimal { .. } => Self::Literal,
+            // JSON has no NaN and no infinity, so those are strings.
+            Scalar::Float | Scalar::Double | Scalar::Half if text.last().is_some_and(u8::is_ascii_digit) => {
+                Self::Literal
+            }
+            Scalar::Json => Self::Json,
+            _ => Self::Text,
+        }
+    }
+}
+
+/// Appends bare values end to end.
+impl Visitor for &mut Vec<u8> {
+    fn visit<T>(self, values: impl Iterator<Item = T>, write: impl Fn(&mut Vec<u8>, T)) {
+        values.for_each(|value| write(self, value));
+    }
+}
+
+/// Appends the one value that `value` holds, as a nested column would show it.
+pub(crate) fn put_json_scalar(out: &mut Vec<u8>, kind: LeafType, value: &Values) -> Result<(), Problem> {
+    let (scalar, start) = (Scalar::of(kind, Binary::Hex), out.len());
+    scalar.check(value)?;
+    scalar.each(value, &mut *out);
+    if matches!(Written::of(scalar, &out[start..]), Written::Text) {
+        let text = out.split_off(start);
+        put_json_string(out, &text);
+    }
+    Ok(())
+}
+
+pub(crate) fn put_json_string(out: &mut Vec<u8>, text: &[u8]) {
+    // Writing a string to memory cannot fail, and the text was checked to be UTF-8.
+    let _ = serde_json::to_writer(out, &*String::from_utf8_lossy(text));
+}

@@ -1,0 +1,231 @@
+//! How the values of each flat type become text.
+
+use super::cells::{Cells, Problem, Quoting, Style};
+use super::digits::*;
+use super::{doubles, integers};
+use crate::model::{LeafType, Logical, Physical, Strings, Unit, Values};
+use crate::settings::Binary;
+
+/// DuckDB and PostgreSQL store `infinity` as the largest integer, and `-infinity` as its negative or as the
+/// smallest.
+const INFINITE_DAYS: u64 = i32::MAX as u64;
+const INFINITE_COUNT: u64 = i64::MAX as u64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scalar {
+    Bool,
+    Signed,
+    /// `mask` undoes the sign extension of a 32-bit value.
+    Unsigned {
+        mask: u64,
+    },
+    Int128 {
+        is_signed: bool,
+    },
+    Float,
+    Double,
+    Half,
+    Decimal {
+        precision: u32,
+        scale: u32,
+        is_word: bool,
+    },
+    Date,
+    Time(Unit),
+    Timestamp {
+        unit: Unit,
+        utc: bool,
+        has_infinity: bool,
+    },
+    Duration,
+    Int96 {
+        utc: bool,
+    },
+    Interval,
+    IntervalText,
+    Uuid,
+    Hex,
+    Text,
+    Json,
+}
+
+/// Receives the values of a column with the function that writes one, so that the choice of type
+/// is made once and not for each value.
+pub(super) trait Visitor {
+    fn visit<T>(self, values: impl Iterator<Item = T>, write: impl Fn(&mut Vec<u8>, T));
+}
+
+impl Visitor for &mut Cells {
+    #[inline(always)]
+    fn visit<T>(self, values: impl Iterator<Item = T>, write: impl Fn(&mut Vec<u8>, T)) {
+        self.extend(values, write);
+    }
+}
+
+impl Scalar {
+    pub fn of(kind: LeafType, binary: Binary) -> Self {
+        let is_word = kind.physical.is_word();
+        match (kind.physical, kind.logical) {
+            (Physical::Bool, _) => Self::Bool,
+            (Physical::Float, _) => Self::Float,
+            (Physical::Double, _) => Self::Double,
+            (Physical::Int96, logical) => {
+                Self::Int96 { utc: matches!(logical, Logical::Timestamp { utc: true, .. }) }
+            }
+            (_, Logical::Decimal { precision, scale }) => Self::Decimal { precision, scale, is_word },
+            (Physical::Int32, Logical::Unsigned) => Self::Unsigned { mask: u32::MAX.into() },
+            (Physical::Int64, Logical::Unsigned) => Self::Unsigned { mask: u64::MAX },
+            (Physical::Int32, Logical::Date) => Self::Date,
+            (_, Logical::Time { unit }) if is_word => Self::Time(unit),
+            (_, Logical::Timestamp { unit, utc }) if is_word => {
+                Self::Timestamp { unit, utc, has_infinity: unit != Unit::Nanos }
+            }
+            (Physical::Int64, Logical::NanosOrInfinity { utc }) => {
+                Self::Timestamp { unit: Unit::Nanos, utc, has_infinity: true }
+            }
+            (Physical::Int64, Logical::Duration { .. }) => Self::Duration,
+            _ if is_word => Self::Signed,
+            (Physical::Fixed(2), Logical::Float16) => Self::Half,
+            (Physical::Fixed(12), Logical::Interval) => Self::Interval,
+            (Physical::Fixed(16), Logical::Uuid) => Self::Uuid,
+            (Physical::Fixed(16), Logical::Int128 { is_signed }) => Self::Int128 { is_signed },
+            (Physical::Bytes, Logical::Interval) => Self::IntervalText,
+            (_, Logical::Json) => Self::Json,
+            (_, logical) if logical == Logical::Text || binary == Binary::Text => Self::Text,
+            _ => Self::Hex,
+        }
+    }
+
+    pub fn name(self) -> String {
+        let name = match self {
+            Self::Decimal { precision, scale, .. } => return format!("decimal({precision},{scale})"),
+            Self::Bool => "bool",
+            Self::Signed => "int",
+            Self::Unsigned { mask: u64::MAX } => "decimal(20,0)",
+            Self::Unsigned { .. } => "int",
+            Self::Int128 { .. } => "decimal(39,0)",
+            Self::Float | Self::Half => "float",
+            Self::Double => "double",
+            Self::Date => "date",
+            Self::Time(_) => "time",
+            Self::Timestamp { utc: true, .. } | Self::Int96 { utc: true } => "instant",
+            Self::Timestamp { .. } | Self::Int96 { .. } => "timestamp",
+            Self::Duration => "duration",
+            Self::Interval | Self::IntervalText => "interval",
+            Self::Uuid => "uuid",
+            Self::Hex => "binary",
+            Self::Text => "text",
+            Self::Json => "json",
+        };
+        name.into()
+    }
+
+    /// Refuses values that no text could show truly.
+    pub fn check(self, values: &Values) -> Result<(), Problem> {
+        /// Room for the most digits that a decimal may have.
+        const LONGEST_DECIMAL: usize = 512;
+        match self {
+            Self::Text if !is_utf8(&values.strings) => Err(
+                "holds bytes that are not UTF-8 text; if it is binary, leave the binary setting at \"hex\"",
+            ),
+            Self::Decimal { .. } if values.strings.iter().any(|bytes| bytes.len() > LONGEST_DECIMAL) => {
+                Err("has a decimal that is past the limit of 1000 digits")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Visits the values in their bare form, with no quotes.
+    #[inline(always)]
+    pub fn each(self, values: &Values, visitor: impl Visitor) {
+        let words = values.words.iter().copied();
+        let signed = words.clone().map(|word| word as i64);
+        let strings = values.strings.iter();
+        match self {
+            Self::Bool => visitor.visit(words, |out, word| {
+                out.extend_from_slice(if word == 0 { b"false" } else { b"true" });
+            }),
+            Self::Signed | Self::Duration => visitor.visit(signed, put_signed),
+            Self::Unsigned { mask } => visitor.visit(words, |out, word| put_unsigned(out, word & mask)),
+            Self::Int128 { is_signed } => {
+                visitor.visit(strings, |out, bytes| put_int128(out, bytes, is_signed))
+            }
+            Self::Float => visitor.visit(words, |out, word| put_float(out, f32::from_bits(word as u32))),
+            Self::Double => visitor.visit(words, |out, word| put_float(out, f64::from_bits(word))),
+            Self::Half => {
+                visitor.visit(strings, |out, bytes| put_half(out, u16::from_le_bytes([bytes[0], bytes[1]])))
+            }
+            Self::Decimal { scale, is_word: true, .. } => {
+                visitor.visit(signed, |out, value| put_decimal(out, value.into(), scale))
+            }
+            Self::Decimal { scale, .. } => {
+                visitor.visit(strings, |out, bytes| put_stored_decimal(out, bytes, scale))
+            }
+            Self::Date => visitor.visit(signed, |out, days| match days.unsigned_abs() {
+                INFINITE_DAYS.. => put_infinity(out, days),
+                _ => put_date(out, days),
+            }),
+            Self::Time(unit) => visitor.visit(signed, |out, count| put_time(out, count, unit)),
+            Self::Timestamp { unit, utc, has_infinity } => {
+                visitor.visit(signed, |out, count| match count.unsigned_abs() {
+                    INFINITE_COUNT.. if has_infinity => put_infinity(out, count),
+                    _ => put_timestamp(out, count, unit, utc),
+                })
+            }
+            Self::Int96 { utc } => visitor.visit(strings, |out, bytes| put_int96(out, bytes, utc)),
+            Self::Interval => visitor.visit(strings, put_interval),
+            Self::Uuid => visitor.visit(strings, put_uuid),
+            Self::Hex => visitor.visit(strings, put_hex),
+            Self::Text | Self::Json | Self::IntervalText => {
+                visitor.visit(strings, |out, text| out.extend_from_slice(text))
+            }
+        }
+    }
+
+    /// Fills `cells` with a CSV cell for each value.
+    pub fn format(self, values: &Values, style: &Style, cells: &mut Cells) -> Result<(), Problem> {
+        self.check(values)?;
+        cells.start(&style.null);
+        match self {
+            Self::Text | Self::Json => style.quoting.put_all(&values.strings, cells),
+            Self::Signed | Self::Duration if integers::are_short(&values.words) => {
+                integers::put_short(&values.words, cells)
+            }
+            Self::Double => doubles::put_all(&values.words, cells),
+            Self::Hex => cells.extend(values.strings.iter(), |out, bytes| match bytes {
+                [] => out.extend_from_slice(b"\"\""),
+                _ => put_hex(out, bytes),
+            }),
+            _ => self.each(values, &mut *cells),
+        }
+        cells.finish()
+    }
+
+    /// The length of all the cells, for types where that costs less than making them.
+    pub fn total_length(self, values: &Values, quoting: &Quoting) -> Result<Option<u64>, Problem> {
+        let signed = values.words.iter().map(|&word| word as i64);
+        let scaled = |scale: u32| {
+            let length = |value: i64| digit_count(value.unsigned_abs()).max(scale + 1) + u32::from(value < 0);
+            let points = u64::from(scale > 0) * values.words.len() as u64;
+            points + signed.clone().map(|value| u64::from(length(value))).sum::<u64>()
+        };
+        Ok(match self {
+            Self::Signed | Self::Duration if integers::are_short(&values.words) => {
+                Some(integers::short_length(&values.words))
+            }
+            Self::Signed | Self::Duration => Some(scaled(0)),
+            Self::Double => Some(doubles::total_length(&values.words)),
+            Self::Decimal { scale, is_word: true, .. } => Some(scaled(scale)),
+            Self::Date if signed.clone().all(|days| FOUR_DIGIT_YEARS.contains(&days)) => {
+                Some(10 * values.len() as u64)
+            }
+            Self::Text | Self::Json => self.check(values).map(|()| quoting.total_length(&values.strings))?,
+            _ => None,
+        })
+    }
+}
+
+fn is_utf8(strings: &Strings) -> bool {
+    let is_cut_right = |text: &str| strings.ends.iter().all(|&end| text.is_char_boundary(end));
+    strings.data.is_ascii() || simdutf8::basic::from_utf8(&strings.data).is_ok_and(is_cut_right)
+}

@@ -1,0 +1,4 @@
+//! Calendars and time zones.
+
+pub(crate) mod calendar;
+pub(crate) mod zone;
