@@ -2,10 +2,12 @@
 //! [`SourceFormat`], a [`SinkFormat`] or both. The tables here list them, and nothing else names one.
 
 pub(crate) mod csv;
+mod jsonl;
 mod kind;
 mod orc;
 mod packing;
 mod parquet;
+mod tsv;
 mod unpack;
 
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,10 @@ pub enum Format {
     Parquet,
     /// Comma-separated text in UTF-8
     Csv,
+    /// JSON Lines: one object a line
+    Jsonl,
+    /// Tab-separated text, escaped as in PostgreSQL's text format
+    Tsv,
 }
 
 impl Format {
@@ -31,6 +37,8 @@ impl Format {
         match self {
             Self::Parquet => &parquet::SINK,
             Self::Csv => &csv::SINK,
+            Self::Jsonl => &jsonl::SINK,
+            Self::Tsv => &tsv::SINK,
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
 
+mod output;
 mod rules;
 mod values;
 
@@ -45,7 +46,10 @@ pub(crate) struct Settings {
     pub row_group_size: Option<u64>,
     pub bloom_filter: Vec<String>,
     pub csv_delimiter: Option<u8>,
-    pub csv_null: String,
+    pub csv_null: Option<String>,
+    pub csv_header: Option<bool>,
+    pub csv_decimal: NumberStyle,
+    pub timezone: Option<String>,
     pub binary: Binary,
     pub profile: Profile,
 }
@@ -82,8 +86,11 @@ const KEYS: &[(&str, Setter)] = {
         ("compression", |s, v| put(&mut s.compression, choice(v, Codec::NAMES))),
         ("row_group_size", |s, v| put(&mut s.row_group_size, row_group_size(v))),
         ("bloom_filter", |s, v| put(&mut s.bloom_filter, texts(v))),
-        ("csv_delimiter", |s, v| put(&mut s.csv_delimiter, output_delimiter(v))),
-        ("csv_null", |s, v| put(&mut s.csv_null, null_text(v))),
+        ("csv_delimiter", |s, v| put(&mut s.csv_delimiter, output::delimiter(v))),
+        ("csv_null", |s, v| put(&mut s.csv_null, output::null_text(v))),
+        ("csv_header", |s, v| put(&mut s.csv_header, flag(v))),
+        ("csv_decimal", |s, v| put(&mut s.csv_decimal, choice(v, NumberStyle::NAMES))),
+        ("timezone", |s, v| put(&mut s.timezone, output::zone_name(v))),
         ("binary", |s, v| put(&mut s.binary, choice(v, Binary::NAMES))),
         ("profile", |s, v| put(&mut s.profile, choice(v, Profile::NAMES))),
     ]

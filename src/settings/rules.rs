@@ -212,7 +212,7 @@ mod tests {
         assert_eq!(settings.delimiter, Some(Some(b';')));
         assert_eq!(settings.quote, Some(Some(b'"')));
         assert_eq!(settings.header, Some(false));
-        assert_eq!(settings.csv_null, "true");
+        assert_eq!(settings.csv_null.unwrap(), "true");
         assert_eq!(settings.encoding.unwrap(), "windows-1252");
         assert_eq!(settings.null_values.unwrap(), ["-", "-999"]);
         assert_eq!(settings.types["a"].to_string(), "decimal(9,2)");

@@ -127,7 +127,7 @@ pub(super) fn count(value: &Value) -> Result<u64, String> {
 }
 
 /// A string, or a number that stands for its own digits, as in `null_values = [-999]`.
-fn text(value: &Value) -> Result<String, String> {
+pub(super) fn text(value: &Value) -> Result<String, String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Integer(number) => Ok(number.to_string()),
@@ -155,7 +155,7 @@ pub(super) fn encoding(value: &Value) -> Result<String, String> {
     )
 }
 
-fn symbol(text: &str) -> Result<u8, String> {
+pub(super) fn symbol(text: &str) -> Result<u8, String> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if !byte.is_ascii_alphanumeric() && !b"\r\n\0".contains(&byte) => Ok(byte),
@@ -176,23 +176,6 @@ pub(super) fn delimiter(value: &Value) -> Result<(Option<u8>, bool), String> {
         Some(mark) if !mark.is_empty() => Ok((Some(symbol(mark)?), true)),
         _ => Ok((symbol_or_none(value)?, false)),
     }
-}
-
-pub(super) fn output_delimiter(value: &Value) -> Result<u8, String> {
-    match symbol(&text(value)?)? {
-        b'"' | b'.' | b':' | b'+' | b'-' | b' ' => {
-            Err("expected a character that is not a quote and not part of numbers or dates".into())
-        }
-        byte => Ok(byte),
-    }
-}
-
-pub(super) fn null_text(value: &Value) -> Result<String, String> {
-    let text = text(value)?;
-    if text.contains(['"', '\r', '\n']) {
-        return Err("expected text with no quote or line end".into());
-    }
-    Ok(text)
 }
 
 pub(super) fn date_formats(value: &Value) -> Result<Vec<String>, String> {

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
-use super::cells::{Cells, Problem, Quoting};
-use super::scalar::{Scalar, Visitor};
+use super::cells::{Cells, Problem};
+use super::escapes::Escapes;
+use super::scalar::{Class, Scalar, Spelling, Visitor, is_finite};
+use super::style::Syntax;
 use crate::model::{Depth, Field, FieldKind, GroupKind, LeafBatch, LeafType, Repetition, Values};
 use crate::settings::Binary;
 
@@ -40,7 +42,7 @@ enum Form {
 
 struct Compiler {
     scalars: Vec<Scalar>,
-    binary: Binary,
+    spelling: Spelling,
 }
 
 impl Compiler {
@@ -62,7 +64,7 @@ impl Compiler {
     fn value(&mut self, node: &Field, depth: Depth) -> Part {
         self.part(depth.def, |this| match &node.kind {
             FieldKind::Leaf(kind) => {
-                this.scalars.push(Scalar::of(*kind, this.binary));
+                this.scalars.push(Scalar::of(*kind, this.spelling));
                 Form::Value
             }
             FieldKind::Group(kind, children) => match (kind, &children[..]) {
@@ -119,8 +121,8 @@ struct Cursor<'a> {
 }
 
 impl Shape {
-    pub fn of(node: &Field, binary: Binary) -> Self {
-        let mut compiler = Compiler { scalars: Vec::new(), binary };
+    pub fn of(node: &Field, spelling: Spelling) -> Self {
+        let mut compiler = Compiler { scalars: Vec::new(), spelling };
         let root = compiler.field(node, Depth::default());
         Self { root, scalars: compiler.scalars }
     }
@@ -139,7 +141,7 @@ impl Shape {
         &self,
         batch: &[LeafBatch],
         rows: usize,
-        quoting: &Quoting,
+        syntax: &dyn Syntax,
         out: &mut Cells,
     ) -> Result<(), Problem> {
         let resolved: Vec<LeafBatch> =
@@ -148,7 +150,7 @@ impl Shape {
         for (batch, &scalar) in resolved.iter().zip(&self.scalars) {
             let mut cells = Cells::default();
             scalar.check(&batch.column.values)?;
-            scalar.each(&batch.column.values, &mut cells);
+            scalar.put_all(&batch.column.values, &mut cells);
             cells.finish()?;
             cursors.push(Cursor { batch, scalar, cells, entry: 0, value: 0 });
         }
@@ -158,7 +160,8 @@ impl Shape {
             match self.root.put_bare(&mut cursors, &mut json)? {
                 Written::Null => out.spans.push(out.null),
                 Written::Literal => out.push(|out| out.extend_from_slice(&json)),
-                Written::Text | Written::Json => out.push(|out| quoting.put_text(out, &json)),
+                Written::Text => out.push(|out| syntax.put_text(out, &json)),
+                Written::Json => out.push(|out| syntax.put_json(out, &json)),
             }
         }
         let is_done = |cursor: &Cursor| cursor.entry == cursor.batch.column.entries();
@@ -193,8 +196,7 @@ impl Part {
             out.extend_from_slice(b"null");
         }
         if as_key || matches!(written, Written::Text) {
-            let text = out.split_off(start);
-            put_json_string(out, &text);
+            make_string(out, start);
         }
         Ok(())
     }
@@ -278,19 +280,12 @@ impl Cursor<'_> {
 
 impl Written {
     fn of(scalar: Scalar, text: &[u8]) -> Self {
-        match scalar {
-            Scalar::Bool
-            | Scalar::Signed
-            | Scalar::Duration
-            | Scalar::Unsigned { .. }
-            | Scalar::Int128 { .. }
-            | Scalar::Decimal { .. } => Self::Literal,
+        match scalar.class() {
+            Class::Literal | Class::Decimal => Self::Literal,
+            Class::Float if is_finite(text) => Self::Literal,
             // JSON has no NaN and no infinity, so those are strings.
-            Scalar::Float | Scalar::Double | Scalar::Half if text.last().is_some_and(u8::is_ascii_digit) => {
-                Self::Literal
-            }
-            Scalar::Json => Self::Json,
-            _ => Self::Text,
+            Class::Float | Class::Word | Class::Text => Self::Text,
+            Class::Json => Self::Json,
         }
     }
 }
@@ -304,17 +299,61 @@ impl Visitor for &mut Vec<u8> {
 
 /// Appends the one value that `value` holds, as a nested column would show it.
 pub(crate) fn put_json_scalar(out: &mut Vec<u8>, kind: LeafType, value: &Values) -> Result<(), Problem> {
-    let (scalar, start) = (Scalar::of(kind, Binary::Hex), out.len());
+    let (scalar, start) = (Scalar::of(kind, Spelling::in_utc(Binary::Hex)), out.len());
     scalar.check(value)?;
     scalar.each(value, &mut *out);
     if matches!(Written::of(scalar, &out[start..]), Written::Text) {
-        let text = out.split_off(start);
-        put_json_string(out, &text);
+        make_string(out, start);
     }
     Ok(())
 }
 
+/// `text` must be UTF-8.
 pub(crate) fn put_json_string(out: &mut Vec<u8>, text: &[u8]) {
-    // Writing a string to memory cannot fail, and the text was checked to be UTF-8.
-    let _ = serde_json::to_writer(out, &*String::from_utf8_lossy(text));
+    JsonEscapes::put(out, text);
+}
+
+/// Turns the text from `start` on into a JSON string.
+fn make_string(out: &mut Vec<u8>, start: usize) {
+    if JsonEscapes::has_special(&out[start..]) {
+        let text = out.split_off(start);
+        put_json_string(out, &text);
+    } else {
+        out.insert(start, b'"');
+        out.push(b'"');
+    }
+}
+
+/// A JSON string, with no more escapes than RFC 8259 asks for.
+pub(crate) struct JsonEscapes;
+
+impl Escapes for JsonEscapes {
+    const QUOTE: &[u8] = b"\"";
+
+    #[inline(always)]
+    fn is_special(byte: u8) -> bool {
+        (byte < b' ') | (byte == b'"') | (byte == b'\\')
+    }
+
+    fn escape(byte: u8) -> &'static [u8] {
+        static CONTROLS: [[u8; 6]; 32] = {
+            let (mut escapes, mut byte) = ([*b"\\u0000"; 32], 0);
+            while byte < 32 {
+                escapes[byte][4] = b"01"[byte / 16];
+                escapes[byte][5] = b"0123456789abcdef"[byte % 16];
+                byte += 1;
+            }
+            escapes
+        };
+        match byte {
+            b'"' => b"\\\"",
+            b'\\' => b"\\\\",
+            0x08 => b"\\b",
+            0x0c => b"\\f",
+            b'\n' => b"\\n",
+            b'\r' => b"\\r",
+            b'\t' => b"\\t",
+            _ => &CONTROLS[usize::from(byte)],
+        }
+    }
 }

@@ -1,21 +1,22 @@
-//! Writes rows as CSV: RFC 4180, with quotes only where a reader needs them.
+//! Writes rows as lines of text.
 //!
 //! A batch is formatted a column at a time, and its cells are then laid out row by row. The entries
 //! of a dictionary are formatted once. Lengths alone are cheaper still, and measuring uses those.
 
 use std::sync::Arc;
 
-use super::cells::{self, Cells, Problem, Quoting, Span, Style};
+use super::cells::{Cells, Problem, Span};
 use super::json::Shape;
-use super::scalar::Scalar;
+use super::lines;
+use super::scalar::{Scalar, Spelling};
+use super::style::Style;
 use crate::error::{Fault, Result};
 use crate::model::{Field, LeafBatch, Values};
-use crate::settings::{Binary, Profile, Settings};
+use crate::settings::Binary;
 
 /// Turns batches of one schema into text.
-pub(crate) struct Formatter {
-    style: Style,
-    has_bom: bool,
+pub(super) struct Formatter {
+    style: Arc<Style>,
     columns: Vec<ColumnFormatter>,
 }
 
@@ -38,27 +39,15 @@ enum Form {
 
 /// The name of a column's type, as `explain` shows it.
 pub(crate) fn type_name(field: &Field, binary: Binary) -> String {
+    let spelling = Spelling::in_utc(binary);
     match field.flat_type() {
-        Some(kind) => Scalar::of(kind, binary).name(),
-        None => Shape::of(field, binary).name().into(),
+        Some(kind) => Scalar::of(kind, spelling).name(),
+        None => Shape::of(field, spelling).name().into(),
     }
 }
 
 impl Formatter {
-    pub fn new(schema: &[Field], settings: &Settings) -> Result<Self> {
-        let excel = settings.profile == Profile::Excel;
-        let delimiter = settings.csv_delimiter.unwrap_or(b',');
-        if settings.csv_null.as_bytes().contains(&delimiter) {
-            return Err(Fault::Settings("csv_null must not hold the csv_delimiter".into()));
-        }
-        let is_alone = schema.len() == 1;
-        // Readers skip blank lines.
-        let null = if is_alone && settings.csv_null.is_empty() { "\"\"" } else { &settings.csv_null };
-        let style = Style {
-            quoting: Quoting::new(delimiter, &settings.csv_null, is_alone, excel),
-            line_end: if excel { b"\r\n" } else { b"\n" },
-            null: null.into(),
-        };
+    pub fn new(schema: &[Field], style: Arc<Style>) -> Self {
         let mut next_leaf = 0;
         let columns = schema.iter().map(|node| {
             let first_leaf = next_leaf;
@@ -67,32 +56,21 @@ impl Formatter {
                 name: node.name.clone(),
                 first_leaf,
                 form: match node.flat_type() {
-                    Some(kind) => Form::Flat(Scalar::of(kind, settings.binary)),
-                    None => Form::Nested(Shape::of(node, settings.binary)),
+                    Some(kind) => Form::Flat(Scalar::of(kind, style.spelling)),
+                    None => Form::Nested(Shape::of(node, style.spelling)),
                 },
                 cells: Cells::default(),
                 dictionary: None,
                 spans: Vec::new(),
             }
         });
-        Ok(Self { columns: columns.collect(), has_bom: excel, style })
-    }
-
-    pub fn header(&self) -> Vec<u8> {
-        let mut out = Vec::from(if self.has_bom { "\u{feff}" } else { "" });
-        for (at, column) in self.columns.iter().enumerate() {
-            if at > 0 {
-                out.push(self.style.quoting.delimiter);
-            }
-            self.style.quoting.put_text(&mut out, column.name.as_bytes());
-        }
-        out.extend(self.style.line_end);
-        out
+        Self { columns: columns.collect(), style }
     }
 
     /// The number of bytes that [`Self::write`] would append.
     pub fn length(&mut self, batch: &[LeafBatch], rows: usize) -> Result<u64> {
-        let mut total = (rows * (self.columns.len() - 1 + self.style.line_end.len())) as u64;
+        let per_line = self.style.separators.length(self.columns.len()) + self.style.line_end.len();
+        let mut total = (rows * per_line) as u64;
         for column in &mut self.columns {
             total += column.length(&self.style, batch, rows).map_err(|problem| column.fault(problem))?;
         }
@@ -106,7 +84,7 @@ impl Formatter {
         let columns =
             self.columns.iter().map(|column| (&column.cells_of(batch).text[..], &column.spans[..rows]));
         let columns: Vec<_> = columns.collect();
-        cells::interleave(&columns, self.style.quoting.delimiter, self.style.line_end, out);
+        lines::interleave(&columns, rows, &self.style.separators, self.style.line_end, out);
         Ok(())
     }
 }
@@ -133,7 +111,7 @@ impl ColumnFormatter {
                 let lengths = leaf.indices.iter().map(|&index| u64::from(spans[index as usize].len));
                 return Ok(nulls + lengths.sum::<u64>());
             }
-            if let Some(length) = scalar.total_length(&leaf.column.values, &style.quoting)? {
+            if let Some(length) = style.total_length(scalar, &leaf.column.values)? {
                 return Ok(nulls + length);
             }
         }
@@ -147,7 +125,7 @@ impl ColumnFormatter {
             Form::Flat(scalar) => *scalar,
             Form::Nested(shape) => {
                 self.cells.start(&style.null);
-                shape.format(&batch[self.first_leaf..], rows, &style.quoting, &mut self.cells)?;
+                shape.format(&batch[self.first_leaf..], rows, &*style.syntax, &mut self.cells)?;
                 std::mem::swap(&mut self.spans, &mut self.cells.spans);
                 return self.cells.finish();
             }
@@ -158,7 +136,7 @@ impl ColumnFormatter {
             self.spans.extend(leaf.indices.iter().map(|&index| cells.spans[index as usize]));
             cells.null
         } else {
-            scalar.format(&leaf.column.values, style, &mut self.cells)?;
+            style.format(scalar, &leaf.column.values, &mut self.cells)?;
             std::mem::swap(&mut self.spans, &mut self.cells.spans);
             self.cells.null
         };
@@ -186,7 +164,7 @@ fn dictionary_text<'a>(
         Some(current) => current,
         None => {
             let mut cells = Cells::default();
-            scalar.format(entries, style, &mut cells)?;
+            style.format(scalar, entries, &mut cells)?;
             (entries.clone(), cells)
         }
     };

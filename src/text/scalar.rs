@@ -1,15 +1,48 @@
 //! How the values of each flat type become text.
 
-use super::cells::{Cells, Problem, Quoting, Style};
+use super::cells::{Cells, Problem};
 use super::digits::*;
 use super::{doubles, integers};
 use crate::model::{LeafType, Logical, Physical, Strings, Unit, Values};
-use crate::settings::Binary;
+use crate::settings::{Binary, Settings};
+use crate::time::zone::Zone;
 
 /// DuckDB and PostgreSQL store `infinity` as the largest integer, and `-infinity` as its negative or as the
 /// smallest.
 const INFINITE_DAYS: u64 = i32::MAX as u64;
 const INFINITE_COUNT: u64 = i64::MAX as u64;
+
+/// The settings that decide how a value is spelled, in a cell and inside JSON alike.
+#[derive(Clone, Copy)]
+pub(crate) struct Spelling {
+    binary: Binary,
+    /// Where instants are shown.
+    zone: Zone,
+}
+
+impl Spelling {
+    pub fn of(settings: &Settings) -> Self {
+        Self { binary: settings.binary, zone: settings.output_zone() }
+    }
+
+    pub(super) fn in_utc(binary: Binary) -> Self {
+        Self { binary, zone: Zone::UTC }
+    }
+}
+
+/// What the text of a type is like, which is all that quotes and escapes depend on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Class {
+    /// An integer or a boolean.
+    Literal,
+    Decimal,
+    /// A number, or a word for one that is not finite.
+    Float,
+    /// A date, a UUID or the like, in letters, digits, spaces and `+-:.` alone.
+    Word,
+    Text,
+    Json,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Scalar {
@@ -32,14 +65,15 @@ pub(super) enum Scalar {
     },
     Date,
     Time(Unit),
+    /// An instant has a `zone` to be shown in.
     Timestamp {
         unit: Unit,
-        utc: bool,
+        zone: Option<Zone>,
         has_infinity: bool,
     },
     Duration,
     Int96 {
-        utc: bool,
+        zone: Option<Zone>,
     },
     Interval,
     IntervalText,
@@ -63,14 +97,14 @@ impl Visitor for &mut Cells {
 }
 
 impl Scalar {
-    pub fn of(kind: LeafType, binary: Binary) -> Self {
+    pub fn of(kind: LeafType, Spelling { binary, zone }: Spelling) -> Self {
         let is_word = kind.physical.is_word();
         match (kind.physical, kind.logical) {
             (Physical::Bool, _) => Self::Bool,
             (Physical::Float, _) => Self::Float,
             (Physical::Double, _) => Self::Double,
             (Physical::Int96, logical) => {
-                Self::Int96 { utc: matches!(logical, Logical::Timestamp { utc: true, .. }) }
+                Self::Int96 { zone: matches!(logical, Logical::Timestamp { utc: true, .. }).then_some(zone) }
             }
             (_, Logical::Decimal { precision, scale }) => Self::Decimal { precision, scale, is_word },
             (Physical::Int32, Logical::Unsigned) => Self::Unsigned { mask: u32::MAX.into() },
@@ -78,10 +112,10 @@ impl Scalar {
             (Physical::Int32, Logical::Date) => Self::Date,
             (_, Logical::Time { unit }) if is_word => Self::Time(unit),
             (_, Logical::Timestamp { unit, utc }) if is_word => {
-                Self::Timestamp { unit, utc, has_infinity: unit != Unit::Nanos }
+                Self::Timestamp { unit, zone: utc.then_some(zone), has_infinity: unit != Unit::Nanos }
             }
             (Physical::Int64, Logical::NanosOrInfinity { utc }) => {
-                Self::Timestamp { unit: Unit::Nanos, utc, has_infinity: true }
+                Self::Timestamp { unit: Unit::Nanos, zone: utc.then_some(zone), has_infinity: true }
             }
             (Physical::Int64, Logical::Duration { .. }) => Self::Duration,
             _ if is_word => Self::Signed,
@@ -108,7 +142,7 @@ impl Scalar {
             Self::Double => "double",
             Self::Date => "date",
             Self::Time(_) => "time",
-            Self::Timestamp { utc: true, .. } | Self::Int96 { utc: true } => "instant",
+            Self::Timestamp { zone: Some(_), .. } | Self::Int96 { zone: Some(_) } => "instant",
             Self::Timestamp { .. } | Self::Int96 { .. } => "timestamp",
             Self::Duration => "duration",
             Self::Interval | Self::IntervalText => "interval",
@@ -118,6 +152,26 @@ impl Scalar {
             Self::Json => "json",
         };
         name.into()
+    }
+
+    pub fn class(self) -> Class {
+        match self {
+            Self::Bool | Self::Signed | Self::Duration | Self::Unsigned { .. } | Self::Int128 { .. } => {
+                Class::Literal
+            }
+            Self::Decimal { .. } => Class::Decimal,
+            Self::Float | Self::Double | Self::Half => Class::Float,
+            Self::Date
+            | Self::Time(_)
+            | Self::Timestamp { .. }
+            | Self::Int96 { .. }
+            | Self::Interval
+            | Self::IntervalText
+            | Self::Uuid
+            | Self::Hex => Class::Word,
+            Self::Text => Class::Text,
+            Self::Json => Class::Json,
+        }
     }
 
     /// Refuses values that no text could show truly.
@@ -166,13 +220,13 @@ impl Scalar {
                 _ => put_date(out, days),
             }),
             Self::Time(unit) => visitor.visit(signed, |out, count| put_time(out, count, unit)),
-            Self::Timestamp { unit, utc, has_infinity } => {
+            Self::Timestamp { unit, zone, has_infinity } => {
                 visitor.visit(signed, |out, count| match count.unsigned_abs() {
                     INFINITE_COUNT.. if has_infinity => put_infinity(out, count),
-                    _ => put_timestamp(out, count, unit, utc),
+                    _ => put_timestamp(out, count, unit, zone),
                 })
             }
-            Self::Int96 { utc } => visitor.visit(strings, |out, bytes| put_int96(out, bytes, utc)),
+            Self::Int96 { zone } => visitor.visit(strings, |out, bytes| put_int96(out, bytes, zone)),
             Self::Interval => visitor.visit(strings, put_interval),
             Self::Uuid => visitor.visit(strings, put_uuid),
             Self::Hex => visitor.visit(strings, put_hex),
@@ -182,34 +236,26 @@ impl Scalar {
         }
     }
 
-    /// Fills `cells` with a CSV cell for each value.
-    pub fn format(self, values: &Values, style: &Style, cells: &mut Cells) -> Result<(), Problem> {
-        self.check(values)?;
-        cells.start(&style.null);
+    /// Adds a cell for each value in its bare form.
+    pub fn put_all(self, values: &Values, cells: &mut Cells) {
         match self {
-            Self::Text | Self::Json => style.quoting.put_all(&values.strings, cells),
             Self::Signed | Self::Duration if integers::are_short(&values.words) => {
                 integers::put_short(&values.words, cells)
             }
             Self::Double => doubles::put_all(&values.words, cells),
-            Self::Hex => cells.extend(values.strings.iter(), |out, bytes| match bytes {
-                [] => out.extend_from_slice(b"\"\""),
-                _ => put_hex(out, bytes),
-            }),
-            _ => self.each(values, &mut *cells),
+            _ => self.each(values, cells),
         }
-        cells.finish()
     }
 
-    /// The length of all the cells, for types where that costs less than making them.
-    pub fn total_length(self, values: &Values, quoting: &Quoting) -> Result<Option<u64>, Problem> {
+    /// What [`Self::put_all`] would add up to, for types where that costs less than making the cells.
+    pub fn total_length(self, values: &Values) -> Option<u64> {
         let signed = values.words.iter().map(|&word| word as i64);
         let scaled = |scale: u32| {
             let length = |value: i64| digit_count(value.unsigned_abs()).max(scale + 1) + u32::from(value < 0);
             let points = u64::from(scale > 0) * values.words.len() as u64;
             points + signed.clone().map(|value| u64::from(length(value))).sum::<u64>()
         };
-        Ok(match self {
+        match self {
             Self::Signed | Self::Duration if integers::are_short(&values.words) => {
                 Some(integers::short_length(&values.words))
             }
@@ -219,10 +265,14 @@ impl Scalar {
             Self::Date if signed.clone().all(|days| FOUR_DIGIT_YEARS.contains(&days)) => {
                 Some(10 * values.len() as u64)
             }
-            Self::Text | Self::Json => self.check(values).map(|()| quoting.total_length(&values.strings))?,
             _ => None,
-        })
+        }
     }
+}
+
+/// Whether the text of a float is a number, and not `NaN` or an infinity.
+pub(super) fn is_finite(text: &[u8]) -> bool {
+    text.last().is_some_and(u8::is_ascii_digit)
 }
 
 fn is_utf8(strings: &Strings) -> bool {

@@ -4,7 +4,7 @@ use super::{Dialect, Table, plain_text};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
 use crate::model::names;
-use crate::settings::Profile;
+use crate::settings::{NumberStyle, Profile};
 
 struct Column {
     /// Quoted.
@@ -25,14 +25,15 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
     let (reports, style) = table.agreed("columns", "load them one at a time", |file| {
         let spec = located.spec(file, Some(Format::Csv))?;
         let settings = &spec.source.settings;
-        if spec.source.kind.text_reader().is_some() || settings.profile == Profile::Excel {
+        let is_plain = settings.profile != Profile::Excel && settings.has_output_header() && settings.csv_decimal == NumberStyle::Point;
+        if spec.source.kind.text_reader().is_some() || !is_plain {
             return Err(Fault::Usage(format!(
                 "{} is not a plain CSV twin of Parquet or ORC, so a database could misread it; for a CSV source, \
                  twinfs convert makes a Parquet file to start from",
                 shown(&located.outside(file))
             )));
         }
-        let style = Style { delimiter: settings.csv_delimiter.unwrap_or(b',').into(), null: settings.csv_null.clone() };
+        let style = Style { delimiter: settings.output_delimiter().into(), null: settings.csv_null.clone().unwrap_or_default() };
         Ok((engine.describe(&spec)?.1, style))
     })?;
     // Files are loaded by position, so names may be made fit. PostgreSQL cuts them at 63 bytes.

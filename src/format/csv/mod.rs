@@ -49,6 +49,6 @@ pub(super) static SINK: SinkFormat = SinkFormat {
     cuts: Cuts::Hidden,
     cache_on_disk: false,
     usual_size: 100,
-    keys: &["csv_delimiter", "csv_null", "binary", "profile"],
+    keys: &["csv_delimiter", "csv_null", "csv_header", "csv_decimal", "timezone", "binary", "profile"],
     open: write::open,
 };

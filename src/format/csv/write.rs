@@ -1,72 +1,186 @@
-//! Writes a CSV twin.
+//! Writes a CSV twin: RFC 4180, with quotes only where a reader needs them.
 
-use bytes::Bytes;
-
-use crate::error::Result;
-use crate::model::{Batch, Encoded, Encoder, Field, Output, Sink};
-use crate::settings::Settings;
-use crate::text::Formatter;
-
-struct CsvSink {
-    schema: Vec<Field>,
-    settings: Settings,
-}
+use crate::error::{Fault, Result};
+use crate::model::{Field, Sink, Strings, append_from};
+use crate::settings::{Profile, Settings};
+use crate::text::{Cells, Separators, Span, Spelling, Style, Syntax, TextSink, Token, span_of};
 
 pub(super) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
-    Ok(Box::new(CsvSink { schema: schema.to_vec(), settings: settings.clone() }))
+    let excel = settings.profile == Profile::Excel;
+    let (delimiter, null) = (settings.output_delimiter(), settings.csv_null.as_deref().unwrap_or_default());
+    if null.as_bytes().contains(&delimiter) {
+        return Err(Fault::Settings("csv_null must not hold the csv_delimiter".into()));
+    }
+    let is_alone = schema.len() == 1;
+    let style = Style {
+        syntax: Box::new(Quoting::new(delimiter, null, is_alone, excel)),
+        spelling: Spelling::of(settings),
+        decimal_mark: settings.csv_decimal,
+        // Readers skip blank lines.
+        null: if is_alone && null.is_empty() { "\"\"" } else { null }.into(),
+        separators: Separators::Delimiter(delimiter),
+        line_end: if excel { b"\r\n" } else { b"\n" },
+    };
+    let mut head = Vec::from(if excel { "\u{feff}" } else { "" });
+    if settings.has_output_header() {
+        head.extend(style.header(schema));
+    }
+    Ok(Box::new(TextSink::new(schema.to_vec(), style, head)))
 }
 
-impl Sink for CsvSink {
-    fn schema(&self) -> &[Field] {
-        &self.schema
+/// Decides which text needs quotes.
+struct Quoting {
+    delimiter: u8,
+    /// Text that would read as a null.
+    null: Vec<u8>,
+    /// The table has one column, so a cell is a whole line.
+    is_alone: bool,
+    guards_formulas: bool,
+}
+
+impl Quoting {
+    fn new(delimiter: u8, null: &str, is_alone: bool, guards_formulas: bool) -> Self {
+        Self { delimiter, null: null.into(), is_alone, guards_formulas }
     }
 
-    fn head(&self) -> Result<Bytes> {
-        Ok(Formatter::new(&self.schema, &self.settings)?.header().into())
+    #[inline]
+    fn is_special(&self, byte: u8) -> bool {
+        (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
     }
 
-    fn encoder(&self) -> Result<Box<dyn Encoder>> {
-        Ok(Box::new(CsvEncoder {
-            formatter: Formatter::new(&self.schema, &self.settings)?,
-            text: None,
-            len: 0,
-        }))
+    /// Whether special bytes and emptiness alone decide, as the forms for a whole batch assume.
+    fn is_simple(&self) -> bool {
+        self.null.is_empty() && !self.is_alone && !self.guards_formulas
+    }
+
+    /// For each string, whether it needs quotes. One pass over all their bytes finds out.
+    #[inline]
+    fn needs<'a>(&self, strings: &'a Strings) -> impl Iterator<Item = (std::ops::Range<usize>, bool)> + 'a {
+        let special = crate::simd::find_any(&strings.data, [self.delimiter, b'"', b'\n', b'\r']);
+        strings.ranges(0..strings.len()).map(move |range| {
+            let is_quoted = range.is_empty() | special.any_in(range.clone());
+            (range, is_quoted)
+        })
     }
 }
 
-struct CsvEncoder {
-    formatter: Formatter,
-    /// `None` while only the length is wanted.
-    text: Option<Vec<u8>>,
-    len: u64,
-}
-
-impl Encoder for CsvEncoder {
-    fn start(&mut self, output: Output) {
-        self.len = 0;
-        self.text = match output {
-            Output::Length => None,
-            // The formatter writes a little past the end.
-            Output::Bytes { expected } => Some(Vec::with_capacity(expected + 128)),
-        };
-    }
-
-    fn push(&mut self, batch: &mut Batch, rows: usize) -> Result<()> {
-        match &mut self.text {
-            Some(text) => {
-                self.formatter.write(batch, rows, text)?;
-                self.len = text.len() as u64;
-            }
-            None => self.len += self.formatter.length(batch, rows)?,
+impl Syntax for Quoting {
+    fn needs_quotes(&self, token: Token) -> bool {
+        match token {
+            Token::Word => false,
+            Token::Empty => true,
+            Token::DecimalComma => self.delimiter == b',',
         }
-        Ok(())
     }
 
-    fn size(&self) -> u64 {
-        self.len
+    fn put_text(&self, out: &mut Vec<u8>, text: &[u8]) {
+        let is_formula =
+            self.guards_formulas && text.first().is_some_and(|first| b"=+-@\t\r".contains(first));
+        // On a line of its own, `\.` ends PostgreSQL's input, and spaces are skipped as blank.
+        let misleads = self.is_alone && (text == b"\\." || text.trim_ascii().is_empty());
+        let is_quoted = text.is_empty()
+            || text == self.null
+            || misleads
+            || text.iter().any(|&byte| self.is_special(byte));
+        out.extend(is_quoted.then_some(b'"'));
+        out.extend(is_formula.then_some(b'\''));
+        put_doubled(out, text);
+        out.extend(is_quoted.then_some(b'"'));
     }
 
-    fn finish(&mut self) -> Result<Encoded> {
-        Ok(Encoded { len: self.len, bytes: self.text.take(), metadata: Bytes::new() })
+    fn put_all(&self, strings: &Strings, cells: &mut Cells) {
+        if !self.is_simple() {
+            return cells.extend(strings.iter(), |out, text| self.put_text(out, text));
+        }
+        let has_quotes = memchr::memchr(b'"', &strings.data).is_some();
+        let mut text = std::mem::take(&mut cells.text);
+        cells.spans.extend(self.needs(strings).map(|(range, is_quoted)| {
+            // Quotes go around every cell, and the span leaves them out if they are not needed.
+            let quoted = span_of(&mut text, |out| {
+                out.push(b'"');
+                if has_quotes && is_quoted {
+                    put_doubled(out, &strings.data[range]);
+                } else {
+                    append_from(out, &strings.data, range);
+                }
+                out.push(b'"');
+            });
+            let spare = u32::from(!is_quoted);
+            Span { start: quoted.start.wrapping_add(spare), len: quoted.len.wrapping_sub(2 * spare) }
+        }));
+        cells.text = text;
+    }
+
+    fn total_length(&self, strings: &Strings) -> Option<u64> {
+        self.is_simple().then(|| {
+            let quoted = self.needs(strings).filter(|(_, is_quoted)| *is_quoted).count();
+            (strings.data.len() + 2 * quoted + memchr::memchr_iter(b'"', &strings.data).count()) as u64
+        })
+    }
+}
+
+fn put_doubled(out: &mut Vec<u8>, text: &[u8]) {
+    let mut from = 0;
+    for quote in memchr::memchr_iter(b'"', text) {
+        out.extend_from_slice(&text[from..=quote]);
+        from = quote;
+    }
+    out.extend_from_slice(&text[from..]);
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+    use crate::text::testing::{flat_table, written};
+
+    #[test]
+    fn quoting_a_batch_agrees_with_quoting_each_cell() {
+        let mut rng = StdRng::seed_from_u64(2);
+        let quoting = Quoting::new(b';', "", false, false);
+        for _ in 0..200 {
+            let alphabet = [&b"a;\"\n\r,"[..], b"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa;"]
+                .choose(&mut rng)
+                .unwrap()
+                .to_vec();
+            let mut strings = Strings::default();
+            for _ in 0..rng.random_range(0..30) {
+                let len = rng.random_range(0..150);
+                strings.push(&(0..len).map(|_| *alphabet.choose(&mut rng).unwrap()).collect::<Vec<_>>());
+            }
+            let mut cells = Cells::default();
+            quoting.put_all(&strings, &mut cells);
+            let mut total = 0;
+            for (text, span) in strings.iter().zip(&cells.spans) {
+                let mut plain = Vec::new();
+                quoting.put_text(&mut plain, text);
+                assert_eq!(cells.text[span.start as usize..][..span.len as usize], plain);
+                total += plain.len() as u64;
+            }
+            assert_eq!(quoting.total_length(&strings), Some(total));
+        }
+    }
+
+    fn csv(settings: &[&str]) -> String {
+        let (schema, batch) = flat_table();
+        written(open, &schema, &batch, 2, settings)
+    }
+
+    #[test]
+    fn a_decimal_comma_brings_semicolons_and_leaves_other_points_alone() {
+        assert_eq!(
+            csv(&["csv_decimal=,", "csv_null=n.a."]),
+            "n;price;ratio;at;raw;note\n\
+             -7;-12,50;0,25;2024-07-01 10:00:00.500+00:00;\"\";\"a.b\t\"\"c\"\"\\\n\"\n\
+             n.a.;3,00;NaN;n.a.;00ff;\"\"\n"
+        );
+    }
+
+    #[test]
+    fn a_decimal_comma_is_quoted_between_commas_and_is_no_formula() {
+        let text = csv(&["csv_decimal=,", "csv_delimiter=,", "profile=excel", "csv_header=false"]);
+        assert!(text.starts_with("\u{feff}-7,\"-12,50\",\"0,25\",2024"), "{text}");
+        assert!(text.ends_with("\r\n,\"3,00\",NaN,,00ff,\"\"\r\n"), "{text}");
     }
 }

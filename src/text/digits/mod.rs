@@ -4,6 +4,7 @@ use std::io::Write;
 
 use crate::model::{Unit, int96_nanos};
 use crate::time::calendar::{DAY_SECONDS, date_of};
+use crate::time::zone::Zone;
 
 pub(super) const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 pub(super) const HUNDRED_MILLION: u64 = 100_000_000;
@@ -232,18 +233,36 @@ pub(super) fn put_time(out: &mut Vec<u8>, count: i64, unit: Unit) {
 }
 
 #[inline(always)]
-pub(super) fn put_timestamp(out: &mut Vec<u8>, count: i64, unit: Unit, utc: bool) {
+pub(super) fn put_timestamp(out: &mut Vec<u8>, count: i64, unit: Unit, zone: Option<Zone>) {
     let (seconds, nanos) = split_seconds(count, unit);
-    put_moment(out, seconds, nanos, utc);
+    put_moment(out, seconds, nanos, zone);
 }
 
+/// With a `zone`, the wall-clock time there and its offset.
 #[inline(always)]
-fn put_moment(out: &mut Vec<u8>, seconds: i64, nanos: u64, utc: bool) {
-    put_date(out, seconds.div_euclid(86_400));
+fn put_moment(out: &mut Vec<u8>, seconds: i64, nanos: u64, zone: Option<Zone>) {
+    let (mut days, mut clock) = (seconds.div_euclid(DAY_SECONDS), seconds.rem_euclid(DAY_SECONDS));
+    let offset = zone.map_or(0, |zone| zone.offset(seconds));
+    if offset != 0 {
+        days += (clock + offset).div_euclid(DAY_SECONDS);
+        clock = (clock + offset).rem_euclid(DAY_SECONDS);
+    }
+    put_date(out, days);
     out.push(b' ');
-    put_clock(out, seconds.rem_euclid(86_400) as u64, nanos);
-    if utc {
-        out.extend_from_slice(b"+00:00");
+    put_clock(out, clock as u64, nanos);
+    match (zone, offset) {
+        (None, _) => {}
+        (Some(_), 0) => out.extend_from_slice(b"+00:00"),
+        (Some(_), _) => put_offset(out, offset),
+    }
+}
+
+/// It has seconds only where it needs them, as local mean time does.
+fn put_offset(out: &mut Vec<u8>, offset: i64) {
+    out.push(if offset < 0 { b'-' } else { b'+' });
+    put_clock(out, offset.unsigned_abs(), 0);
+    if offset % 60 == 0 {
+        out.truncate(out.len() - ":00".len());
     }
 }
 
@@ -251,10 +270,10 @@ fn little_endian(bytes: &[u8]) -> u128 {
     bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))
 }
 
-pub(super) fn put_int96(out: &mut Vec<u8>, bytes: &[u8], utc: bool) {
+pub(super) fn put_int96(out: &mut Vec<u8>, bytes: &[u8], zone: Option<Zone>) {
     let nanos = int96_nanos(bytes);
     let (seconds, whole) = split_seconds(nanos.div_euclid(1000) as i64, Unit::Micros);
-    put_moment(out, seconds, whole + nanos.rem_euclid(1000) as u64, utc);
+    put_moment(out, seconds, whole + nanos.rem_euclid(1000) as u64, zone);
 }
 
 /// Months, days and milliseconds, as an ISO 8601 duration.
@@ -294,79 +313,4 @@ pub(super) fn put_uuid(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 #[cfg(test)]
-mod tests {
-    use rand::prelude::*;
-
-    use super::*;
-
-    fn text(write: impl FnOnce(&mut Vec<u8>)) -> String {
-        let mut out = Vec::new();
-        write(&mut out);
-        String::from_utf8(out).unwrap()
-    }
-
-    #[test]
-    fn integers_and_decimals_agree_with_the_standard_library() {
-        let mut rng = StdRng::seed_from_u64(3);
-        let edges = (0..19).flat_map(|power| [10_i64.pow(power), 10_i64.pow(power) - 1]);
-        let random = (0..20_000).map(|_| rng.random::<i64>() >> rng.random_range(0..64));
-        for value in edges.chain([i64::MIN, i64::MAX]).chain(random) {
-            assert_eq!(text(|out| put_signed(out, value)), value.to_string());
-            assert_eq!(digit_count(value as u64) as usize, (value as u64).to_string().len());
-            for scale in [1, 2, 8, 20] {
-                let digits = format!("{:01$}", value.unsigned_abs(), scale + 1);
-                let (whole, fraction) = digits.split_at(digits.len() - scale);
-                let expected = format!("{}{whole}.{fraction}", if value < 0 { "-" } else { "" });
-                assert_eq!(text(|out| put_decimal(out, value.into(), scale as u32)), expected);
-                let wide = [[(value >> 63) as u8; 16], i128::from(value).to_be_bytes()].concat();
-                assert_eq!(text(|out| put_stored_decimal(out, &wide, scale as u32)), expected);
-            }
-        }
-    }
-
-    #[test]
-    fn floats_are_short_and_never_look_like_integers_or_codes() {
-        let cases = [
-            (1.0, "1.0"),
-            (0.1, "0.1"),
-            (1e21, "1e+21"),
-            (1e-7, "1e-7"),
-            (-0.0, "-0.0"),
-            (f64::NAN, "NaN"),
-            (f64::NEG_INFINITY, "-inf"),
-        ];
-        for (value, expected) in cases {
-            assert_eq!(text(|out| put_float(out, value)), expected);
-        }
-        assert_eq!(text(|out| put_float(out, 1.1_f32)), "1.1");
-        for (bits, expected) in
-            [(0x2e66, "0.1"), (0xc000, "-2.0"), (0x7bff, "65500.0"), (1, "6e-8"), (0xfe00, "NaN")]
-        {
-            assert_eq!(text(|out| put_half(out, bits)), expected);
-        }
-    }
-
-    #[test]
-    fn times_have_a_fraction_only_if_there_is_one() {
-        let stamp = |count, unit| text(|out| put_timestamp(out, count, unit, false));
-        assert_eq!(stamp(1_706_710_380, Unit::Seconds), "2024-01-31 14:13:00");
-        assert_eq!(stamp(-1, Unit::Millis), "1969-12-31 23:59:59.999");
-        assert_eq!(stamp(10, Unit::Micros), "1970-01-01 00:00:00.000010");
-        assert_eq!(stamp(123_456_789, Unit::Nanos), "1970-01-01 00:00:00.123456789");
-        assert_eq!(text(|out| put_time(out, 51_180_000, Unit::Millis)), "14:13:00");
-        assert_eq!(text(|out| put_date(out, FOUR_DIGIT_YEARS.end)), "+10000-01-01");
-        assert_eq!(text(|out| put_date(out, FOUR_DIGIT_YEARS.start)), "0000-01-01");
-    }
-
-    #[test]
-    fn int96_reaches_the_first_and_the_last_year() {
-        for (nanos, expected) in [
-            (-62_135_596_800_000_000_000, "0001-01-01 00:00:00"),
-            (253_402_300_799_999_999_999, "9999-12-31 23:59:59.999999999"),
-        ] {
-            let mut values = crate::model::Values::default();
-            values.push_int96(nanos);
-            assert_eq!(text(|out| put_int96(out, values.strings.get(0), false)), expected);
-        }
-    }
-}
+mod tests;

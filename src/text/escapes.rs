@@ -1,0 +1,107 @@
+//! Text in which some bytes are written as escapes, as in JSON and in PostgreSQL's text format.
+//!
+//! Most text needs none. So one vector pass over all the strings of a batch finds the bytes that do, and what
+//! lies between them is copied whole.
+
+use std::marker::PhantomData;
+
+use super::cells::{Cells, Span};
+use crate::model::{Strings, append_from};
+use crate::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
+
+pub(crate) trait Escapes: Sized {
+    /// What goes before and after each text.
+    const QUOTE: &[u8];
+
+    /// It must be `#[inline(always)]` and have no branch, so that the compiler makes vector code of it.
+    fn is_special(byte: u8) -> bool;
+
+    /// What is written for a special byte.
+    fn escape(byte: u8) -> &'static [u8];
+
+    #[inline]
+    fn has_special(text: &[u8]) -> bool {
+        text.iter().fold(false, |any, &byte| any | Self::is_special(byte))
+    }
+
+    /// The plain form of the rule, for one text.
+    fn put(out: &mut Vec<u8>, text: &[u8]) {
+        out.extend_from_slice(Self::QUOTE);
+        let mut rest = text;
+        while let Some(at) = rest.iter().position(|&byte| Self::is_special(byte)) {
+            out.extend_from_slice(&rest[..at]);
+            out.extend_from_slice(Self::escape(rest[at]));
+            rest = &rest[at + 1..];
+        }
+        out.extend_from_slice(rest);
+        out.extend_from_slice(Self::QUOTE);
+    }
+
+    /// Adds a cell for each string.
+    fn put_all(strings: &Strings, cells: &mut Cells) {
+        let (data, ranges) = (&strings.data, strings.ranges(0..strings.len()));
+        let mut specials = specials::<Self>(data);
+        let mut next = specials.next().unwrap_or(usize::MAX);
+        if next == usize::MAX && Self::QUOTE.is_empty() {
+            let before = cells.text.len();
+            cells.text.extend_from_slice(data);
+            let span_of = |start: usize, len: usize| Span { start: (before + start) as u32, len: len as u32 };
+            return cells.spans.extend(ranges.map(|range| span_of(range.start, range.len())));
+        }
+        cells.extend(ranges, |out, mut range| {
+            out.extend_from_slice(Self::QUOTE);
+            while next < range.end {
+                append_from(out, data, range.start..next);
+                out.extend_from_slice(Self::escape(data[next]));
+                range.start = next + 1;
+                next = specials.next().unwrap_or(usize::MAX);
+            }
+            append_from(out, data, range);
+            out.extend_from_slice(Self::QUOTE);
+        });
+    }
+
+    /// What [`Self::put_all`] would add up to.
+    fn total_length(strings: &Strings) -> u64 {
+        let data = &strings.data;
+        let growth: usize = specials::<Self>(data).map(|at| Self::escape(data[at]).len() - 1).sum();
+        (data.len() + growth + 2 * Self::QUOTE.len() * strings.len()) as u64
+    }
+}
+
+/// Where the special bytes of `text` are, in order.
+fn specials<E: Escapes>(text: &[u8]) -> impl Iterator<Item = usize> {
+    let blocks = dispatch(FindSpecials::<E>(text, PhantomData)).into_iter().enumerate();
+    blocks.filter(|&(_, bits)| bits != 0).flat_map(|(block, bits)| {
+        let without_lowest = |bits: &u64| Some(bits & (bits - 1)).filter(|&rest| rest != 0);
+        let remaining = std::iter::successors(Some(bits), without_lowest);
+        remaining.map(move |bits| block * BLOCK + bits.trailing_zeros() as usize)
+    })
+}
+
+/// Gives the bits of the special bytes of each block.
+struct FindSpecials<'a, E>(&'a [u8], PhantomData<E>);
+
+impl<E: Escapes> Kernel for FindSpecials<'_, E> {
+    type Output = Vec<u64>;
+
+    #[inline(always)]
+    fn run(self, compare: impl Compare) -> Vec<u64> {
+        let (blocks, rest) = self.0.as_chunks();
+        let mut found = vec![0; blocks.len() + 1];
+        for (block, bits) in blocks.iter().zip(&mut found) {
+            *bits = special_bits::<E>(block, compare);
+        }
+        found[blocks.len()] = special_bits::<E>(&last_block(rest), compare) & !(u64::MAX << rest.len());
+        found
+    }
+}
+
+#[inline(always)]
+fn special_bits<E: Escapes>(block: &[u8; BLOCK], compare: impl Compare) -> u64 {
+    let mut marks = [0; BLOCK];
+    for (mark, &byte) in marks.iter_mut().zip(block) {
+        *mark = if E::is_special(byte) { u8::MAX } else { 0 };
+    }
+    compare.equal(&marks, [u8::MAX])[0]
+}
