@@ -79,6 +79,9 @@ pub(crate) enum Fault {
     Damaged { format: &'static str, detail: String },
     #[error("the file is encrypted, and twinfs has no keys; decrypt it first")]
     Encrypted,
+    /// A sound source that needs something which twinfs lacks. The text names it.
+    #[error("{0}")]
+    Unsupported(String),
     #[error("{what} is past the limit of {limit}")]
     Limit { what: String, limit: String },
     #[error("column \"{}\" {problem}", printable(column))]
@@ -131,6 +134,7 @@ impl Fault {
             | Self::Misnamed { .. }
             | Self::Damaged { .. }
             | Self::Encrypted
+            | Self::Unsupported(_)
             | Self::Value { .. }
             | Self::Panic(_) => ErrorKind::InvalidSource,
             Self::Limit { .. } => ErrorKind::Limit,

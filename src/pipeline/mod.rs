@@ -11,6 +11,7 @@ mod layout;
 mod measure;
 mod render;
 mod slices;
+mod stream;
 mod survey;
 
 pub(crate) use self::conversion::{Conversion, Measure, Observer, Unobserved};
@@ -18,6 +19,7 @@ pub(crate) use self::decoders::DecoderCache;
 pub(crate) use self::layout::{Layout, Segment};
 pub(crate) use self::measure::measure;
 pub(crate) use self::render::{Renderer, describe, preview};
+pub(crate) use self::stream::stream_text;
 pub(crate) use self::survey::gather_evidence;
 
 #[cfg(any(test, fuzzing))]

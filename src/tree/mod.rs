@@ -4,6 +4,8 @@ mod config;
 mod listing;
 mod scan;
 mod siblings;
+#[allow(dead_code)]
+mod table_log;
 
 use std::io;
 use std::path::{Path, PathBuf};

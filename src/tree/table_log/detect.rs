@@ -1,0 +1,102 @@
+//! Finds the table with a log that a folder is, or is inside.
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use super::{delta, spark};
+use crate::error::{IoContext, Result};
+use crate::fs::{Location, Stamp};
+
+#[derive(Clone, Copy)]
+pub(super) enum TableFormat {
+    Delta,
+    SparkStream,
+    Iceberg,
+    Hudi,
+}
+
+impl fmt::Display for TableFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Delta => "a Delta table",
+            Self::SparkStream => "the output of a Spark stream",
+            Self::Iceberg => "an Iceberg table",
+            Self::Hudi => "a Hudi table",
+        })
+    }
+}
+
+pub(super) struct Enclosing {
+    pub format: TableFormat,
+    pub table: Location,
+    /// The folder's path from the table, unless a link hides it.
+    pub below: Option<PathBuf>,
+}
+
+/// The nearest table at or above `folder`, even if that is above the root.
+pub(super) fn enclosing_table(folder: &Location) -> Result<Option<Enclosing>> {
+    let stamp = folder.target_stamp().or_cannot("read", &folder.absolute())?;
+    if let Some(format) = format_of(folder)? {
+        return Ok(Some(Enclosing { format, table: folder.clone(), below: Some(PathBuf::new()) }));
+    }
+    for (table, levels) in folders_above(folder, stamp) {
+        let Some(format) = format_of(&table)? else { continue };
+        let absolute = folder.absolute();
+        let below: PathBuf = absolute.iter().skip(absolute.iter().count().saturating_sub(levels)).collect();
+        let leads_back = table.join(&below).target_stamp().is_ok_and(|found| found.is_same_file(&stamp));
+        return Ok(Some(Enclosing { format, table, below: leads_back.then_some(below) }));
+    }
+    Ok(None)
+}
+
+/// Each with how many levels up it is: first those on the folder's path, and then those that `..` leads to.
+/// The latter go past the root and back from where a link has led, but end with the filesystem, so that
+/// no automounter is asked for a log.
+fn folders_above(folder: &Location, stamp: Stamp) -> Vec<(Location, usize)> {
+    let mut above: Vec<_> = std::iter::successors(folder.parent(), Location::parent).zip(1..).collect();
+    let on_path: Vec<Stamp> = above.iter().filter_map(|(above, _)| above.target_stamp().ok()).collect();
+    let (mut child, mut child_stamp) = (folder.clone(), stamp);
+    for levels in 1.. {
+        let parent = child.join("..");
+        let Ok(stamp) = parent.target_stamp() else { break };
+        if stamp.device != child_stamp.device || stamp.is_same_file(&child_stamp) {
+            break;
+        }
+        if !on_path.iter().any(|known| known.is_same_file(&stamp)) {
+            above.push((parent.clone(), levels));
+        }
+        (child, child_stamp) = (parent, stamp);
+    }
+    above
+}
+
+/// The kind of table whose top `folder` is. Delta comes first, since it can keep the metadata of Iceberg and
+/// Hudi beside its own.
+pub(super) fn format_of(folder: &Location) -> Result<Option<TableFormat>> {
+    const LOG_FOLDERS: [(&str, TableFormat); 3] = [
+        (delta::LOG_FOLDER, TableFormat::Delta),
+        (".hoodie", TableFormat::Hudi),
+        (spark::LOG_FOLDER, TableFormat::SparkStream),
+    ];
+    for (name, format) in LOG_FOLDERS {
+        let log = folder.join(name);
+        match log.target_stamp() {
+            Ok(stamp) if stamp.kind.is_dir() => return Ok(Some(format)),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                return Err(cause).or_cannot("read", &log.absolute());
+            }
+            _ => {}
+        }
+    }
+    // Many folders have this name, so one that cannot be listed proves nothing.
+    let Ok(metadata) = folder.join("metadata").read_dir() else { return Ok(None) };
+    let mut entries = metadata.map_while(Result::ok);
+    let is_iceberg = entries.any(|entry| entry.file_name().to_str().is_ok_and(is_iceberg_metadata));
+    Ok(is_iceberg.then_some(TableFormat::Iceberg))
+}
+
+/// As in `v3.metadata.json` and `00003-UUID.gz.metadata.json`.
+fn is_iceberg_metadata(name: &str) -> bool {
+    name.strip_prefix('v').unwrap_or(name).starts_with(|first: char| first.is_ascii_digit())
+        && name.strip_suffix(".gz").unwrap_or(name).ends_with(".metadata.json")
+}

@@ -1,0 +1,74 @@
+//! From the URIs in a log to paths below its table.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
+
+/// A URI reference, decoded.
+pub(super) struct Uri {
+    pub path: PathBuf,
+    /// It names another host, or a scheme other than `file:`.
+    pub is_remote: bool,
+}
+
+impl Uri {
+    pub fn parse(text: &str) -> Self {
+        let (scheme, rest) = match text.split_once(':') {
+            Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with('/') => (scheme, rest),
+            _ => ("file", text),
+        };
+        let (host, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("", rest),
+        };
+        let is_local = scheme.eq_ignore_ascii_case("file") && matches!(host, "" | "localhost");
+        Self { path: OsString::from_vec(percent_decoded(path.as_bytes())).into(), is_remote: !is_local }
+    }
+}
+
+fn is_scheme(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte))
+}
+
+fn percent_decoded(mut text: &[u8]) -> Vec<u8> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    let mut decoded = Vec::with_capacity(text.len());
+    while let [first, rest @ ..] = text {
+        if let (b'%', [high, low, after @ ..]) = (first, rest)
+            && let (Some(high), Some(low)) = (digit(high), digit(low))
+        {
+            decoded.push((high * 16 + low) as u8);
+            text = after;
+        } else {
+            decoded.push(*first);
+            text = rest;
+        }
+    }
+    decoded
+}
+
+/// The absolute paths that a log has been found to call its table by.
+#[derive(Default)]
+pub(super) struct TablePaths(Vec<PathBuf>);
+
+impl TablePaths {
+    /// The path of `file` from the table, or `None` if it is not inside it. If no known path of the table
+    /// leads to it, `is_table` is asked about each folder above it, with the path from there.
+    pub fn inside(&mut self, file: &Path, is_table: impl Fn(&Path, &Path) -> bool) -> Option<PathBuf> {
+        if file.components().any(|part| part == Component::ParentDir) {
+            return None;
+        }
+        if file.is_relative() {
+            return Some(file.components().filter(|&part| part != Component::CurDir).collect());
+        }
+        if let Some(below) = self.0.iter().find_map(|table| file.strip_prefix(table).ok()) {
+            return Some(below.to_owned());
+        }
+        let mut splits =
+            file.ancestors().skip(1).filter_map(|above| Some((above, file.strip_prefix(above).ok()?)));
+        let (table, below) = splits.find(|(above, below)| is_table(above, below))?;
+        self.0.push(table.to_owned());
+        Some(below.to_owned())
+    }
+}
