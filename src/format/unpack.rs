@@ -8,7 +8,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use super::kind::Kind;
 use super::packing::Packing;
 use crate::error::Result;
-use crate::model::{Input, library_fault, misnamed};
+use crate::model::{Input, misnamed};
 use crate::settings::Settings;
 
 const BUFFER: usize = 256 << 10;
@@ -23,8 +23,7 @@ fn encoding_of(start: &[u8], settings: &Settings) -> &'static Encoding {
 ///
 /// Invalid bytes become 0xFF, which is not UTF-8 either, so the reader reports them with their line.
 pub(crate) struct Unpacker {
-    packing: Packing,
-    reader: Box<dyn Read + Send>,
+    packed: Packed,
     /// `None` for a format that is not text.
     decoder: Option<Decoder>,
     /// Unpacked, and not yet decoded. It is empty at the end.
@@ -41,15 +40,14 @@ impl Unpacker {
     }
 
     pub fn new(input: &Input, kind: Kind, settings: &Settings) -> Result<Self> {
-        let packing = kind.packing;
-        let (mut reader, mut block) = (packing.reader(input)?, Vec::new());
-        read_block(&mut reader, packing, &mut block)?;
+        let (mut packed, mut block) = (Packed::new(input, kind.packing)?, Vec::new());
+        packed.read_block(&mut block)?;
         if block.starts_with(b"\xff\xfe\0\0") {
             return Err(misnamed(kind.format.name, &block));
         }
         let decoder =
             kind.text_reader().map(|_| encoding_of(&block, settings).new_decoder_with_bom_removal());
-        Ok(Self { packing, reader, decoder, block, text: Vec::new(), has_ended: false })
+        Ok(Self { packed, decoder, block, text: Vec::new(), has_ended: false })
     }
 
     /// The name of the encoding that the text was in.
@@ -64,7 +62,7 @@ impl Unpacker {
         self.has_ended = self.block.is_empty();
         let Some(decoder) = &mut self.decoder else {
             std::mem::swap(&mut self.block, &mut self.text);
-            read_block(&mut self.reader, self.packing, &mut self.block)?;
+            self.packed.read_block(&mut self.block)?;
             return Ok(Some(&self.text));
         };
         let (mut rest, mut len) = (&self.block[..], 0);
@@ -83,13 +81,28 @@ impl Unpacker {
                 }
             }
         }
-        read_block(&mut self.reader, self.packing, &mut self.block)?;
+        self.packed.read_block(&mut self.block)?;
         Ok(Some(&self.text[..len]))
     }
 }
 
-fn read_block(reader: &mut impl Read, packing: Packing, block: &mut Vec<u8>) -> Result<()> {
-    block.clear();
-    let read = reader.take(BUFFER as u64).read_to_end(block);
-    read.map(drop).map_err(|error| library_fault(packing.name(), &error))
+/// A source that is being unpacked, within its limit.
+struct Packed {
+    packing: Packing,
+    reader: Box<dyn Read + Send>,
+    len: u64,
+    unpacked: u64,
+}
+
+impl Packed {
+    fn new(input: &Input, packing: Packing) -> Result<Self> {
+        Ok(Self { packing, reader: packing.reader(input)?, len: input.len(), unpacked: 0 })
+    }
+
+    fn read_block(&mut self, block: &mut Vec<u8>) -> Result<()> {
+        block.clear();
+        let read = self.reader.by_ref().take(BUFFER as u64).read_to_end(block);
+        self.unpacked += read.map_err(|error| self.packing.fault(&error))? as u64;
+        self.packing.check_unpacked(self.len, self.unpacked)
+    }
 }

@@ -1,7 +1,7 @@
 //! The bytes of a source. They are read with `pread` and never mapped, so a source that shrinks
 //! gives an error rather than a signal.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -73,7 +73,7 @@ fn read_fault(cause: impl Into<io::Error>) -> Fault {
     Fault::io("read the source", cause)
 }
 
-/// An [`Input`] for libraries that want `Read`. A failure travels inside the `io::Error`.
+/// An [`Input`] for libraries that want `Read` and `Seek`. A failure travels inside the `io::Error`.
 pub(crate) struct Stream {
     input: Input,
     offset: u64,
@@ -87,6 +87,18 @@ impl Read for Stream {
         filled.map_err(io::Error::other)?;
         self.offset += count as u64;
         Ok(count)
+    }
+}
+
+impl Seek for Stream {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.input.len.checked_add_signed(step),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }
 
@@ -110,7 +122,8 @@ pub(crate) fn recognise(start: &[u8]) -> Option<&'static str> {
         (b"\xd0\xcf\x11\xe0", "an .xls workbook"),
         (b"\x1f\x8b", "gzip data, whose name should end in .gz"),
         (b"\x28\xb5\x2f\xfd", "zstd data, whose name should end in .zst"),
-        (b"\xfd7zXZ", "xz data"),
+        (b"\xfd7zXZ", "xz data, whose name should end in .xz"),
+        (b"BZh91AY&SY", "bzip2 data, whose name should end in .bz2"),
         (b"SQLite format 3\0", "an SQLite database"),
         (b"ARROW1\0", "an Arrow file"),
         (b"PAR1\x15", "a Parquet file"),

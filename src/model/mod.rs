@@ -4,6 +4,7 @@
 //! The model is Parquet's own. A schema is a tree, only its leaves hold values, and nulls and
 //! nesting are told by definition and repetition levels.
 
+mod archive;
 mod batch;
 mod cast;
 mod held;
@@ -17,6 +18,7 @@ mod source;
 mod survey;
 mod values;
 
+pub(crate) use self::archive::*;
 pub(crate) use self::batch::*;
 pub(crate) use self::cast::*;
 pub(crate) use self::held::*;

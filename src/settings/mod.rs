@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub is_csv: bool,
     pub strict: bool,
     pub encoding: Option<String>,
+    /// The name of the sheet to read, in a workbook.
+    pub sheet: Option<String>,
     pub delimiter: Option<Option<u8>>,
     /// A space after the delimiter belongs to it. Counts only when `delimiter` is set.
     pub spaced: bool,
@@ -63,6 +65,7 @@ const KEYS: &[(&str, Setter)] = {
         ("format", |s, v| put(&mut s.is_csv, choice(v, &[("csv", true)]))),
         ("strict", |s, v| put(&mut s.strict, flag(v))),
         ("encoding", |s, v| put(&mut s.encoding, encoding(v))),
+        ("sheet", |s, v| put(&mut s.sheet, text(v))),
         ("delimiter", |s, v| {
             let (byte, spaced) = delimiter(v)?;
             (s.delimiter, s.spaced) = (Some(byte), spaced);

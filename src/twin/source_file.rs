@@ -44,7 +44,7 @@ impl SourceFile {
 
     /// The most bytes that a pass over it can have to go through.
     pub fn most_bytes(&self) -> u64 {
-        self.stamp.size.saturating_mul(self.kind.packing.most_expansion())
+        self.kind.packing.most_bytes(self.stamp.size)
     }
 
     /// Whether its name still leads to this version, or to one that has only grown.
