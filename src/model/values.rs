@@ -19,6 +19,12 @@ impl Strings {
         self.ends.clear();
     }
 
+    /// Whether each of them is UTF-8.
+    pub fn is_utf8(&self) -> bool {
+        let is_cut_right = |text: &str| self.ends.iter().all(|&end| text.is_char_boundary(end));
+        self.data.is_ascii() || simdutf8::basic::from_utf8(&self.data).is_ok_and(is_cut_right)
+    }
+
     #[inline]
     pub fn push(&mut self, bytes: &[u8]) {
         self.data.extend_from_slice(bytes);

@@ -3,7 +3,7 @@
 use super::cells::{Cells, Problem};
 use super::digits::*;
 use super::{doubles, integers};
-use crate::model::{LeafType, Logical, Physical, Strings, Unit, Values};
+use crate::model::{LeafType, Logical, Physical, Unit, Values, put_int128, put_interval, put_uuid};
 use crate::settings::{Binary, Settings};
 use crate::time::zone::Zone;
 
@@ -179,7 +179,7 @@ impl Scalar {
         /// Room for the most digits that a decimal may have.
         const LONGEST_DECIMAL: usize = 512;
         match self {
-            Self::Text if !is_utf8(&values.strings) => Err(
+            Self::Text if !values.strings.is_utf8() => Err(
                 "holds bytes that are not UTF-8 text; if it is binary, leave the binary setting at \"hex\"",
             ),
             Self::Decimal { .. } if values.strings.iter().any(|bytes| bytes.len() > LONGEST_DECIMAL) => {
@@ -273,9 +273,4 @@ impl Scalar {
 /// Whether the text of a float is a number, and not `NaN` or an infinity.
 pub(super) fn is_finite(text: &[u8]) -> bool {
     text.last().is_some_and(u8::is_ascii_digit)
-}
-
-fn is_utf8(strings: &Strings) -> bool {
-    let is_cut_right = |text: &str| strings.ends.iter().all(|&end| text.is_char_boundary(end));
-    strings.data.is_ascii() || simdutf8::basic::from_utf8(&strings.data).is_ok_and(is_cut_right)
 }

@@ -134,11 +134,6 @@ pub(super) fn put_stored_decimal(out: &mut Vec<u8>, bytes: &[u8], scale: u32) {
     put_scaled(out, &digits.iter().rev().map(|digit| digit + b'0').collect::<Vec<_>>(), scale);
 }
 
-pub(super) fn put_int128(out: &mut Vec<u8>, bytes: &[u8], is_signed: bool) {
-    let (bits, mut text) = (u128::from_le_bytes(bytes.try_into().unwrap_or_default()), itoa::Buffer::new());
-    out.extend_from_slice(if is_signed { text.format(bits as i128) } else { text.format(bits) }.as_bytes());
-}
-
 #[inline(always)]
 pub(super) fn put_float<F: zmij::Float + Copy + Into<f64>>(out: &mut Vec<u8>, value: F) {
     out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes());
@@ -266,24 +261,10 @@ fn put_offset(out: &mut Vec<u8>, offset: i64) {
     }
 }
 
-fn little_endian(bytes: &[u8]) -> u128 {
-    bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))
-}
-
 pub(super) fn put_int96(out: &mut Vec<u8>, bytes: &[u8], zone: Option<Zone>) {
     let nanos = int96_nanos(bytes);
     let (seconds, whole) = split_seconds(nanos.div_euclid(1000) as i64, Unit::Micros);
     put_moment(out, seconds, whole + nanos.rem_euclid(1000) as u64, zone);
-}
-
-/// Months, days and milliseconds, as an ISO 8601 duration.
-pub(super) fn put_interval(out: &mut Vec<u8>, bytes: &[u8]) {
-    let [months, days, millis] = [0, 32, 64].map(|shift| (little_endian(bytes) >> shift) as u32);
-    let _ = write!(out, "P{months}M{days}DT{}", millis / 1000);
-    if millis % 1000 > 0 {
-        let _ = write!(out, ".{:03}", millis % 1000);
-    }
-    out.push(b'S');
 }
 
 /// Writes an interval in ISO 8601, as Parquet's are written. Each part of a negative one has the sign.
@@ -303,13 +284,6 @@ pub(crate) fn put_months_and_micros(out: &mut Vec<u8>, months: i64, micros: i64)
 pub(super) fn put_hex(out: &mut Vec<u8>, bytes: &[u8]) {
     let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
     out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
-}
-
-pub(super) fn put_uuid(out: &mut Vec<u8>, bytes: &[u8]) {
-    for (at, pair) in bytes.chunks(2).enumerate() {
-        out.extend((2..6).contains(&at).then_some(b'-'));
-        put_hex(out, pair);
-    }
 }
 
 #[cfg(test)]

@@ -23,7 +23,8 @@ pub(super) enum Bounds {
 }
 
 impl Bounds {
-    pub fn of_words(physical: Physical, words: &[u64]) -> Self {
+    pub fn of_words(kind: LeafType, words: &[u64]) -> Self {
+        let physical = kind.physical;
         if words.is_empty() {
             return Self::Empty;
         }
@@ -39,7 +40,10 @@ impl Bounds {
                 (f64::from_bits(float_order(low) as u64), f64::from_bits(float_order(high) as u64))
             }
             _ => {
-                let (low, high) = extremes(words, |bits| bits as i64);
+                // With its top bit flipped, an unsigned integer sorts as a signed one.
+                let flip = if kind.logical == Logical::Unsigned { i64::MIN } else { 0 };
+                let (low, high) = extremes(words, |bits| bits as i64 ^ flip);
+                let (low, high) = (low ^ flip, high ^ flip);
                 let width = match physical {
                     Physical::Bool => 1,
                     Physical::Int32 => 4,
@@ -69,11 +73,15 @@ impl Bounds {
         let Some(first) = ranges.next() else {
             return Self::Empty;
         };
+        if kind.physical == Physical::Int96 || matches!(kind.logical, Logical::Float16 | Logical::Interval) {
+            return Self::Unordered;
+        }
+        let is_decimal = matches!(kind.logical, Logical::Decimal { .. });
         let (mut low, mut high) = (&strings.data[first.clone()], &strings.data[first]);
         for range in ranges {
             let value = &strings.data[range];
             // Most values fall between the bounds by their first four bytes alone.
-            let inside = kind.physical == Physical::Bytes
+            let inside = !is_decimal
                 && matches!((prefix(low), prefix(value), prefix(high)), (Some(a), Some(b), Some(c)) if a < b && b < c);
             if inside {
                 continue;
@@ -85,12 +93,13 @@ impl Bounds {
             }
         }
         match kind.physical {
-            Physical::Int96 => Self::Unordered,
-            Physical::Bytes => {
+            Physical::Bytes if !is_decimal => {
                 let is_text = kind.logical == Logical::Text;
                 let high = at_least(high, is_text);
                 high.map_or(Self::Unordered, |high| Self::Between(cut(low, is_text).into(), high))
             }
+            // These cannot be cut.
+            _ if low.is_empty() || high.is_empty() || low.len().max(high.len()) > LONGEST => Self::Unordered,
             _ => Self::Between(low.into(), high.into()),
         }
     }
@@ -147,11 +156,25 @@ fn compare(kind: LeafType, a: &[u8], b: &[u8]) -> Ordering {
         bits << (64 - 8 * bytes.len())
     };
     match kind.physical {
+        _ if kind.logical == Logical::Unsigned => a.iter().rev().cmp(b.iter().rev()),
         Physical::Bool | Physical::Int32 | Physical::Int64 => signed(a).cmp(&signed(b)),
         Physical::Float | Physical::Double => float_order(signed(a)).cmp(&float_order(signed(b))),
-        Physical::Fixed(_) => (a[0] as i8, a).cmp(&(b[0] as i8, b)),
-        Physical::Bytes | Physical::Int96 => a.cmp(b),
+        _ if matches!(kind.logical, Logical::Decimal { .. }) => compare_decimals(a, b),
+        Physical::Bytes | Physical::Fixed(_) | Physical::Int96 => a.cmp(b),
     }
+}
+
+/// Compares integers in two's complement, most significant byte first, whose lengths may differ.
+fn compare_decimals(a: &[u8], b: &[u8]) -> Ordering {
+    let sign = |bytes: &[u8]| bytes.first().map_or(0, |&first| first as i8 >> 7);
+    let padding =
+        |bytes: &[u8], len: usize| std::iter::repeat_n(sign(bytes) as u8, len.saturating_sub(bytes.len()));
+    sign(a).cmp(&sign(b)).then_with(|| match a.len() == b.len() {
+        true => a.cmp(b),
+        false => {
+            padding(a, b.len()).chain(a.iter().copied()).cmp(padding(b, a.len()).chain(b.iter().copied()))
+        }
+    })
 }
 
 fn cut(value: &[u8], is_text: bool) -> &[u8] {
@@ -185,7 +208,7 @@ mod tests {
 
     fn of_doubles(values: &[f64]) -> Bounds {
         let words: Vec<u64> = values.iter().map(|value| value.to_bits()).collect();
-        Bounds::of_words(Physical::Double, &words)
+        Bounds::of_words(LeafType::new(Physical::Double, Logical::Plain), &words)
     }
 
     #[test]
@@ -196,6 +219,34 @@ mod tests {
         assert_eq!(of_doubles(&[0.0]), between(-0.0, 0.0));
         assert_eq!(of_doubles(&[-0.0]), between(-0.0, 0.0));
         assert_eq!(of_doubles(&[1.0, f64::NAN]), Bounds::Unordered);
+    }
+
+    #[test]
+    fn unsigned_integers_sort_without_a_sign() {
+        let kind = LeafType::new(Physical::Int32, Logical::Unsigned);
+        let mut bounds = Bounds::of_words(kind, &[7, -2_i64 as u64]);
+        bounds.widen(kind, &Bounds::of_words(kind, &[256, 3]));
+        assert_eq!(bounds, Bounds::Between(vec![3, 0, 0, 0], vec![0xfe, 0xff, 0xff, 0xff]));
+    }
+
+    #[test]
+    fn bytes_sort_as_their_type_says() {
+        let bounds = |physical, logical, values: &[&[u8]]| {
+            let mut strings = Strings::default();
+            values.iter().for_each(|value| strings.push(value));
+            Bounds::of_strings(LeafType::new(physical, logical), &strings, strings.ranges(0..values.len()))
+        };
+        let pairs: &[&[u8]] = &[&[0x80, 0], &[1, 0]];
+        assert_eq!(
+            bounds(Physical::Fixed(2), Logical::Plain, pairs),
+            Bounds::Between(vec![1, 0], vec![0x80, 0])
+        );
+        assert_eq!(bounds(Physical::Fixed(2), Logical::Float16, pairs), Bounds::Unordered);
+        let decimal = Logical::Decimal { precision: 9, scale: 0 };
+        assert_eq!(
+            bounds(Physical::Bytes, decimal, &[&[0x7f], &[1, 0], &[0x80], &[0xff, 0]]),
+            Bounds::Between(vec![0xff, 0], vec![1, 0])
+        );
     }
 
     #[test]

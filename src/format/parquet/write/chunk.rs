@@ -126,7 +126,7 @@ impl Writer {
     fn put_values(&mut self, leaf: &Leaf, values: &Values, range: Range<usize>) -> Bounds {
         put_plain(&mut self.body, leaf.kind.physical, values, range.clone());
         if leaf.kind.physical.is_word() {
-            Bounds::of_words(leaf.kind.physical, &values.words[range])
+            Bounds::of_words(leaf.kind, &values.words[range])
         } else {
             Bounds::of_strings(leaf.kind, &values.strings, values.strings.ranges(range))
         }
@@ -145,7 +145,7 @@ impl Writer {
         let used = (0..used.len()).filter(|&index| used[index]);
         if leaf.kind.physical.is_word() {
             let words: Vec<u64> = used.map(|index| entries.words[index]).collect();
-            Bounds::of_words(leaf.kind.physical, &words)
+            Bounds::of_words(leaf.kind, &words)
         } else {
             Bounds::of_strings(leaf.kind, &entries.strings, used.map(|index| entries.strings.range(index)))
         }

@@ -148,8 +148,8 @@ fn put_statistics(fields: &mut Fields, kind: LeafType, chunk: &Chunk) {
         fields.put(3, nulls);
         return;
     };
-    // Old readers know only these two fields, whose order is right for numbers alone.
-    if kind.physical.is_word() {
+    // Old readers know only these two fields, whose order is right for signed numbers alone.
+    if kind.physical.is_word() && kind.logical != Logical::Unsigned {
         fields.put(1, &high[..]).put(2, &low[..]);
     }
     fields.put(3, nulls).put(5, &high[..]).put(6, &low[..]);
@@ -197,7 +197,7 @@ fn put_node(element: &mut Fields, node: &Field) {
     }
     element.put(3, node.repetition as i32).put(4, node.name.as_bytes());
     match &node.kind {
-        FieldKind::Leaf(leaf) => put_annotation(element, leaf.logical),
+        FieldKind::Leaf(leaf) => put_annotation(element, *leaf),
         FieldKind::Group(kind, children) => {
             element.put(5, children.len() as i32);
             match kind {
@@ -210,13 +210,13 @@ fn put_node(element: &mut Fields, node: &Field) {
 }
 
 /// Writes the old converted type (field 6) and the logical type (field 10).
-fn put_annotation(element: &mut Fields, logical: Logical) {
+fn put_annotation(element: &mut Fields, leaf: LeafType) {
     let detailed = |element: &mut Fields, member: u8, fill: &dyn Fn(&mut Fields)| {
         element.nest(10, |union| {
             union.nest(member, fill);
         });
     };
-    match logical {
+    match leaf.logical {
         Logical::Text => _ = element.put(6, 0_i32).choice(10, 1),
         Logical::Date => _ = element.put(6, 6_i32).choice(10, 6),
         Logical::Decimal { precision, scale } => {
@@ -226,8 +226,10 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
         }
         Logical::Timestamp { unit, utc } => {
             // The converted type means an instant, so local times go without it.
-            if utc && unit == Unit::Micros {
-                element.put(6, 10_i32);
+            match unit {
+                Unit::Millis if utc => _ = element.put(6, 9_i32),
+                Unit::Micros if utc => _ = element.put(6, 10_i32),
+                _ => {}
             }
             detailed(element, 8, &|timestamp| _ = timestamp.flag(1, utc).choice(2, unit as u8));
         }
@@ -236,16 +238,16 @@ fn put_annotation(element: &mut Fields, logical: Logical) {
             element.put(6, if bits == 8 { 15_i32 } else { 16 });
             detailed(element, 10, &|integer| _ = integer.put(1, bits as i8).flag(2, true));
         }
-        Logical::Plain => {}
-        Logical::Uuid
-        | Logical::Float16
-        | Logical::Interval
-        | Logical::Unsigned
-        | Logical::Int128 { .. }
-        | Logical::NanosOrInfinity { .. }
-        | Logical::Duration { .. }
-        | Logical::Json => {
-            unreachable!("only Parquet sources have {logical:?}, and they get no Parquet twin")
+        Logical::NanosOrInfinity { utc } => put_annotation(element, LeafType::timestamp(Unit::Nanos, utc)),
+        Logical::Unsigned => {
+            let (converted, bits) = if leaf.physical == Physical::Int32 { (13_i32, 32_i8) } else { (14, 64) };
+            element.put(6, converted);
+            detailed(element, 10, &|integer| _ = integer.put(1, bits).flag(2, false));
         }
+        Logical::Uuid => _ = element.choice(10, 14),
+        Logical::Float16 => _ = element.choice(10, 15),
+        Logical::Interval => _ = element.put(6, 21_i32),
+        // The last three have been given another type by now.
+        Logical::Plain | Logical::Int128 { .. } | Logical::Duration { .. } | Logical::Json => {}
     }
 }

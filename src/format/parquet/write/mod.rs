@@ -9,6 +9,7 @@ mod chunk;
 mod dictionary;
 mod footer;
 mod sink;
+mod types;
 
 use serde::{Deserialize, Serialize};
 

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::footer::footer;
+use super::types::{note, writable};
 use super::{FileSpec, RowGroup};
 use crate::digest::serialized;
 use crate::error::{Fault, Result};
 use crate::format::parquet::MAGIC;
 use crate::model::{
-    Batch, Column, Encoded, Encoder, Field, LeafType, Logical, Output, Physical, Sink, Unit,
-    check_no_empty_struct, leaves, names, retype,
+    Batch, Column, Encoded, Encoder, Field, Output, Sink, check_no_empty_struct, leaves, names, retype,
+    standard_nesting,
 };
 use crate::settings::{Profile, Settings};
 
@@ -23,7 +24,10 @@ struct ParquetSink {
 pub(in crate::format::parquet) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
     check_no_empty_struct(schema)?;
     let given: Vec<String> = schema.iter().map(|field| field.name.clone()).collect();
-    let (mut schema, mut notes) = (schema.to_vec(), Vec::new());
+    let mut notes: Vec<String> =
+        leaves(schema).iter().filter_map(|leaf| note(leaf, settings.profile)).collect();
+    notes.dedup();
+    let mut schema = standard_nesting(schema);
     retype(&mut schema, |_, leaf| writable(leaf, settings.profile));
     if settings.profile == Profile::Hive {
         names::rename_for_hive(&mut schema);
@@ -32,16 +36,6 @@ pub(in crate::format::parquet) fn open(schema: &[Field], settings: &Settings) ->
     let filtered = filtered.into_iter().flatten().map(|at| schema[at].name.clone()).collect();
     let file = FileSpec { leaves: leaves(&schema), schema, codec: settings.compression, filtered };
     Ok(Box::new(ParquetSink { file: Arc::new(file), notes }))
-}
-
-fn writable(leaf: LeafType, profile: Profile) -> LeafType {
-    match (leaf.physical, leaf.logical) {
-        (_, Logical::Timestamp { .. }) if profile == Profile::Hive => LeafType::INT96,
-        (Physical::Int96, Logical::Timestamp { utc, .. }) => LeafType::timestamp(Unit::Micros, utc),
-        // Parquet's own intervals have no sign and no microseconds, and few engines read them.
-        (Physical::Bytes, Logical::Interval) => LeafType::TEXT,
-        _ => leaf,
-    }
 }
 
 impl Sink for ParquetSink {
