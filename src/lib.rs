@@ -42,7 +42,7 @@ pub use error::{Error, ErrorKind};
 pub use format::Format;
 pub use fuse::{Mount, mount};
 pub use locate::convert;
-pub use options::Options;
+pub use options::{Options, Sources};
 #[cfg(fuzzing)]
 pub use pipeline::fuzzing::{check_any_orc, check_any_parquet};
 #[cfg(fuzzing)]

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{Error, Fault, IoContext, Result, shown};
-use crate::format::{Format, Kind};
+use crate::format::{Format, Kind, Packing};
 use crate::fs::OwnMount;
 use crate::fuse::control::MountInfo;
 use crate::fuse::mountpoint;
+use crate::model::names::without_extension;
 use crate::options::Options;
 use crate::settings::CONFIG_NAME;
 use crate::tree::{Entry, RuleBase, Tree, table_folder};
@@ -81,8 +82,8 @@ impl Located {
         self.mountpoint.as_deref().unwrap_or(self.tree.root()).components().chain(path.components()).collect()
     }
 
-    /// The twin that `path` names, or else a twin of the source that it names: in the format `to` if
-    /// one is given and the source has such a twin.
+    /// The twin that `path` names, or else a twin of the source that it names, in the format `to` if
+    /// one is given.
     pub fn spec(&self, path: &Path, to: Option<Format>) -> Result<Spec> {
         let (location, outside) = (self.tree.at(path), self.outside(path));
         let entry = self
@@ -97,9 +98,16 @@ impl Located {
             return Err(refuse("is not a regular file"));
         }
         let kind = self.tree.kind_of(&location).ok_or_else(|| {
-            refuse("is not a source: its name should end in .csv, .tsv, .parquet or .orc. To read it as CSV, set format = \"csv\"")
+            refuse(&format!(
+                "is not a source: it should hold a table, have a name that ends in one of {}, and not be excluded. To read it as CSV, set format = \"csv\"",
+                Kind::extensions()
+            ))
         })?;
-        let to = to.filter(|to| !kind.is(*to)).unwrap_or(kind.usual_twin());
+        // A file has no twin with its own extension.
+        let unpacked_name = Packing::of(path.as_os_str().as_encoded_bytes()).1;
+        let to = to
+            .filter(|to| without_extension(unpacked_name, to.extension()).is_none())
+            .unwrap_or(kind.usual_twin());
         self.tree.spec(path, location, kind, to).or_cannot("read", &outside)
     }
 

@@ -3,6 +3,8 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use crate::format::Format;
 
 /// Options for [`mount`](crate::mount) and [`convert`](crate::convert). Each method matches the flag
@@ -16,10 +18,23 @@ pub struct Options {
     pub(crate) decoded_size: Option<u64>,
     pub(crate) threads: Option<NonZeroUsize>,
     pub(crate) only: Option<Format>,
+    pub(crate) twins: Option<Vec<Format>>,
+    pub(crate) sources: Sources,
+    pub(crate) listed_only: bool,
     pub(crate) exact_listings: bool,
     pub(crate) allow_other: bool,
     pub(crate) config: Option<PathBuf>,
     pub(crate) assignments: Vec<String>,
+}
+
+/// The sources whose twins a mount lists. Those of the others open by name all the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Sources {
+    /// .csv and .tsv, either with .gz or .zst, .parquet and .orc
+    Default,
+    /// Every kind
+    All,
 }
 
 impl Default for Options {
@@ -31,6 +46,9 @@ impl Default for Options {
             decoded_size: None,
             threads: None,
             only: None,
+            twins: None,
+            sources: Sources::Default,
+            listed_only: false,
             exact_listings: false,
             allow_other: false,
             config: None,
@@ -73,6 +91,21 @@ impl Options {
     /// Shows folders and each table once, in this format, and no other file.
     pub fn only(self, format: Format) -> Self {
         Self { only: Some(format), ..self }
+    }
+
+    /// Lists the twins in these formats, instead of Parquet and CSV. With none, real files alone are listed.
+    pub fn twins(self, formats: impl IntoIterator<Item = Format>) -> Self {
+        Self { twins: Some(formats.into_iter().collect()), ..self }
+    }
+
+    /// Lists the twins of these sources.
+    pub fn sources(self, sources: Sources) -> Self {
+        Self { sources, ..self }
+    }
+
+    /// Keeps the twins that are not listed from opening by name.
+    pub fn listed_only(self, listed_only: bool) -> Self {
+        Self { listed_only, ..self }
     }
 
     /// Makes every program wait for exact sizes, `ls` and `head` included.

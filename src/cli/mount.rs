@@ -13,7 +13,7 @@ use crate::error::{Fault, Result, shown};
 use crate::format::Format;
 use crate::fuse::mountpoint::{resolve, through_link};
 use crate::fuse::{Owner, mount_as};
-use crate::options::Options;
+use crate::options::{Options, Sources};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -42,6 +42,15 @@ pub(super) struct Args {
     /// Show folders and each table once, in this format, and no other file
     #[arg(long, value_name = "FORMAT")]
     only: Option<Format>,
+    /// List the twins in these formats, such as parquet,arrow, or none [default: parquet,csv]
+    #[arg(long, value_name = "LIST", value_parser = formats)]
+    twins: Option<FormatList>,
+    /// List the twins of these sources
+    #[arg(long, value_name = "WHICH", default_value = "default")]
+    sources: Sources,
+    /// Keep twins that are not listed from opening by name
+    #[arg(long)]
+    listed_only: bool,
     /// Make ls and head wait for exact sizes too
     #[arg(long)]
     exact_listings: bool,
@@ -68,6 +77,20 @@ fn size(text: &str) -> Result<u64, &'static str> {
     parse_size::parse_size(text).map_err(|_| "expected a size such as 512MiB, 2GB or 0")
 }
 
+#[derive(Clone)]
+struct FormatList(Vec<Format>);
+
+/// A plus sign serves in place of a comma, which an option of fstab cannot hold.
+fn formats(text: &str) -> Result<FormatList, String> {
+    let names = text.split([',', '+']).map(str::trim).filter(|_| text != "none");
+    let formats =
+        names.map(|name| <Format as clap::ValueEnum>::from_str(name, true)).collect::<Result<_, _>>();
+    formats.map(FormatList).map_err(|_| {
+        let known: Vec<&str> = Format::all().map(|format| &format.extension()[1..]).collect();
+        format!("expected none, or some of {}", known.join(","))
+    })
+}
+
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     if !args.foreground && !background::is_child() {
         return background::start();
@@ -90,6 +113,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         decoded_size: args.decoded_size,
         threads: args.threads.and_then(|threads| NonZeroUsize::new(threads.into())),
         only: args.only,
+        twins: args.twins.map(|list| list.0),
+        sources: args.sources,
+        listed_only: args.listed_only,
         exact_listings: args.exact_listings,
         allow_other: args.allow_other,
         ..args.settings.options()

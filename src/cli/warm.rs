@@ -82,7 +82,7 @@ fn twins_below(path: &Path) -> Result<Vec<Job>> {
         Entry::Real(_) => {
             let listing = tree.list(&tree.at(folder)).or_cannot("list the folder of", path)?;
             let is_its_twin = |name: &&std::ffi::OsStr| {
-                listing.twin(name).map(|(source, ..)| source) == located.path.file_name()
+                listing.listed_twin(name).map(|origin| origin.name()) == located.path.file_name()
             };
             names.extend(listing.twins().filter(is_its_twin).map(|name| folder.join(name)));
         }

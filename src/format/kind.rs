@@ -1,13 +1,17 @@
 //! What kind of source a file is: its format and its packing.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::packing::Packing;
 use super::{DECLARED, DEFAULT_SOURCES, DEFAULT_TWINS, Format, SOURCES};
+use crate::error::{Fault, Result};
 use crate::model::names::without_extension;
-use crate::model::{Reader, SharedTyping, SourceFormat, TextReader};
+use crate::model::{Input, Reader, SharedTyping, SourceFormat, TextReader};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Kind {
@@ -15,6 +19,15 @@ pub(crate) struct Kind {
     pub packing: Packing,
     /// A default mount lists its twins.
     pub is_default: bool,
+}
+
+/// What a file's name tells, with the name less the extensions that its twins do not keep.
+#[derive(Clone, Copy)]
+pub(crate) enum ByName<'a> {
+    Source(Kind, &'a [u8]),
+    /// [`Kind::by_contents`] has to tell.
+    Open(&'a [u8]),
+    NoSource,
 }
 
 impl Serialize for Kind {
@@ -34,7 +47,61 @@ impl Kind {
         })
     }
 
-    /// The same for a file that the settings declare to be CSV.
+    pub fn by_name(name: &[u8]) -> ByName<'_> {
+        match (Self::of(name), Packing::of(name)) {
+            (Some((kind, stem)), _) if kind.format.is_table.is_none() => ByName::Source(kind, stem),
+            (Some((_, stem)), _) => ByName::Open(stem),
+            (None, (_, stem)) if !name.contains(&b'.') => ByName::Open(stem),
+            (None, _) => ByName::NoSource,
+        }
+    }
+
+    /// The kind of a file whose name leaves that open, or says nothing.
+    pub fn by_contents(name: &[u8], input: &Input) -> Option<Self> {
+        let (packing, _) = Packing::of(name);
+        let Some((kind, _)) = Self::of(name) else {
+            return Self::by_magic(input);
+        };
+        let kind = Self { packing, is_default: false, ..kind };
+        let is_table =
+            |is_table: fn(&Input) -> bool| kind.start_of(input).is_ok_and(|start| is_table(&start));
+        kind.format.is_table.is_none_or(is_table).then_some(kind)
+    }
+
+    /// The kind of a plain file that has no name to go by, unless that is CSV.
+    pub fn of_contents(input: &Input) -> Option<Self> {
+        let has_table = |format: &&&SourceFormat| format.is_table.is_some_and(|is_table| is_table(input));
+        Self::by_magic(input).or_else(|| SOURCES.iter().find(has_table).map(|format| Self::plain(format)))
+    }
+
+    fn by_magic(input: &Input) -> Option<Self> {
+        let start = input.read(0..256).ok()?;
+        // A word can start with the same letters.
+        let is_binary = start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        let format = SOURCES.iter().find(|format| format.magic.is_some_and(|magic| start.starts_with(magic)));
+        format.filter(|_| is_binary).map(|format| Self::plain(format))
+    }
+
+    fn plain(format: &'static SourceFormat) -> Self {
+        Self { format, packing: Packing::Plain, is_default: false }
+    }
+
+    /// The first bytes of a source of this kind, unpacked.
+    fn start_of(self, input: &Input) -> Result<Input> {
+        const START: u64 = 256 << 10;
+        if self.packing == Packing::Plain {
+            return Ok(input.clone());
+        }
+        let in_memory = || {
+            let mut file = File::from(rustix::fs::memfd_create("start", rustix::fs::MemfdFlags::CLOEXEC)?);
+            let len =
+                io::copy(&mut self.packing.reader(input).map_err(io::Error::other)?.take(START), &mut file)?;
+            io::Result::Ok(Input::new(Arc::new(file), len, Arc::default()))
+        };
+        in_memory().map_err(|cause| Fault::io("unpack the start of the source", cause))
+    }
+
+    /// The kind and the stem of a file that the settings declare to be CSV.
     pub fn declared(name: &[u8]) -> (Self, &[u8]) {
         let (packing, name) = Packing::of(name);
         let stem = name.iter().rposition(|&byte| byte == b'.').filter(|&dot| dot > 0);
@@ -50,10 +117,19 @@ impl Kind {
         self.format.extensions.first() == Some(&format.extension())
     }
 
+    /// Every extension of a source, for a message.
+    pub fn extensions() -> String {
+        SOURCES.iter().flat_map(|format| format.extensions).copied().collect::<Vec<_>>().join(", ")
+    }
+
     /// The twin that is meant where none is named.
     pub fn usual_twin(self) -> Format {
         let [parquet, csv] = DEFAULT_TWINS;
-        if self.text_reader().is_some() { parquet } else { csv }
+        if self.is(csv) || self.text_reader().is_some() && self.format.sheets.is_none() {
+            parquet
+        } else {
+            csv
+        }
     }
 
     pub fn text_reader(self) -> Option<&'static TextReader> {

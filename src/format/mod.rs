@@ -12,7 +12,7 @@ mod unpack;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::kind::Kind;
+pub(crate) use self::kind::{ByName, Kind};
 pub(crate) use self::packing::Packing;
 pub(crate) use self::unpack::Unpacker;
 use crate::model::{SinkFormat, SourceFormat};
@@ -51,7 +51,6 @@ impl Format {
     }
 }
 
-/// Of two sources that would have the same twin, the earlier here gets the name.
 static SOURCES: &[&SourceFormat] = &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE];
 
 /// What a default mount lists: the twins in these formats, of the sources with these endings.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::mountpoint::resolve;
 use crate::error::{Fault, IoContext, Result, shown};
 use crate::format::Format;
-use crate::options::Options;
+use crate::options::{Options, Sources};
 use crate::twin::{EngineStatus, Progress};
 
 pub(super) const INFO: &str = ".twinfs-mount";
@@ -29,6 +29,10 @@ pub(crate) struct MountInfo {
     config: Option<OsString>,
     assignments: Vec<String>,
     only: Option<Format>,
+    twins: Option<Vec<Format>>,
+    sources: Option<Sources>,
+    #[serde(default)]
+    listed_only: bool,
     allow_other: bool,
     cache_dir: Option<OsString>,
     disk_cache: u64,
@@ -89,6 +93,9 @@ impl MountInfo {
             config: options.config.clone().map(Into::into),
             assignments: options.assignments.clone(),
             only: options.only,
+            twins: options.twins.clone(),
+            sources: Some(options.sources),
+            listed_only: options.listed_only,
             allow_other: options.allow_other,
             cache_dir: options.cache_dir.clone().map(Into::into),
             disk_cache: options.disk_cache,
@@ -120,6 +127,9 @@ impl MountInfo {
             config: self.config.clone().map(Into::into),
             assignments: self.assignments.clone(),
             only: self.only,
+            twins: self.twins.clone(),
+            sources: self.sources.unwrap_or(Sources::Default),
+            listed_only: self.listed_only,
             allow_other: self.allow_other,
             decoded_size: self.decoded_size,
             cache_dir: self.cache_dir.clone().filter(|_| is_own).map(Into::into),

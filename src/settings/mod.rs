@@ -3,6 +3,7 @@
 //! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
 
 mod output;
+mod glob;
 mod rules;
 mod values;
 
@@ -11,6 +12,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
+pub(crate) use glob::compile_glob;
 pub(crate) use rules::{CONFIG_NAME, Overrides, Rules, glob_for, toml_string};
 pub(crate) use values::{
     BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, SchemaScope,
@@ -43,6 +45,11 @@ pub(crate) struct Settings {
     pub types: BTreeMap<String, ColumnType>,
     pub all_text: bool,
     pub schema: SchemaScope,
+    /// A folder's twins are listed.
+    pub table: bool,
+    /// A glob for the parts of a folder's table.
+    pub parts: Option<String>,
+    pub exclude: bool,
     pub compression: Codec,
     /// In bytes of source.
     pub row_group_size: Option<u64>,
@@ -86,6 +93,9 @@ const KEYS: &[(&str, Setter)] = {
         ("types", |s, v| column_types(v).map(|types| s.types.extend(types))),
         ("all_text", |s, v| put(&mut s.all_text, flag(v))),
         ("schema", |s, v| put(&mut s.schema, choice(v, SchemaScope::NAMES))),
+        ("table", |s, v| put(&mut s.table, flag(v))),
+        ("parts", |s, v| put(&mut s.parts, glob::pattern(v))),
+        ("exclude", |s, v| put(&mut s.exclude, flag(v))),
         ("compression", |s, v| put(&mut s.compression, choice(v, Codec::NAMES))),
         ("row_group_size", |s, v| put(&mut s.row_group_size, row_group_size(v))),
         ("bloom_filter", |s, v| put(&mut s.bloom_filter, texts(v))),

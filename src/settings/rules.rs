@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use toml::{Table, Value};
 
 use super::Settings;
+use super::glob::compile_glob;
 use crate::error::{Fault, Result, printable};
 
 pub(crate) const CONFIG_NAME: &str = "twinfs.toml";
@@ -88,9 +89,14 @@ impl Rules {
         rules.collect::<Result<_>>().map(Self)
     }
 
-    /// Applies the rules that match `path`, which is relative to the source folder.
+    /// Applies the rules that match `path`, which is relative to the source folder. A folder's path
+    /// ends in a slash, and is matched with or without it.
     pub fn apply(&self, path: &Path, settings: &mut Settings) {
-        for rule in self.0.iter().filter(|rule| rule.glob.is_match(path)) {
+        let is_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let matches = |rule: &&Rule| {
+            rule.glob.is_match(path) || is_folder && rule.glob.is_match(path.components().as_path())
+        };
+        for rule in self.0.iter().filter(matches) {
             rule.overrides.apply(settings);
         }
     }
@@ -121,17 +127,7 @@ impl Rule {
         let Some(Value::String(path)) = path else {
             return Err("expected a path, such as path = \"*.csv\"".into());
         };
-        // As in .gitignore, a pattern with no slash matches a name at any depth.
-        let mut pattern = if path.contains('/') {
-            path.trim_start_matches("./").trim_start_matches('/').to_owned()
-        } else {
-            format!("**/{path}")
-        };
-        if pattern.ends_with('/') {
-            pattern.push_str("**");
-        }
-        let glob = GlobBuilder::new(&pattern).literal_separator(true).build();
-        Ok(Self { glob: glob.map_err(|error| error.to_string())?.compile_matcher(), overrides })
+        Ok(Self { glob: compile_glob(&path)?, overrides })
     }
 }
 

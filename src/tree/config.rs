@@ -48,12 +48,11 @@ enum Seen {
 #[derive(Clone)]
 pub(super) struct Config {
     /// Absolute. It may not exist.
-    pub file: PathBuf,
+    file: PathBuf,
     /// Rises with each edit.
     pub generation: u64,
     /// Why the file cannot be used as it is now. Twins then fail, rather than use stale rules.
     pub broken: Option<Fault>,
-    pub declares_csv: bool,
     /// The last good rules come last, each with the time of its edit.
     history: Vec<(Arc<Rules>, SystemTime)>,
     defaults: Settings,
@@ -76,6 +75,35 @@ impl Config {
 
     pub fn settings(&self, path: &Path) -> Settings {
         self.under(self.history.last().map(|(rules, _)| &**rules), path)
+    }
+
+    pub fn folder_settings(&self, path: &Path) -> Settings {
+        self.settings(&path.join(""))
+    }
+
+    /// Whether any rule has this key. Where none has, a scan need not work out each entry's settings.
+    fn sets(&self, key: &str) -> bool {
+        self.overrides.sets(key) || self.history.last().is_some_and(|(rules, _)| rules.sets(key))
+    }
+
+    pub fn declares_csv(&self, file: &Location) -> bool {
+        self.sets("format") && file.absolute() != self.file && self.settings(file.path()).is_csv
+    }
+
+    /// Whether a rule excludes `path`, or a folder above it.
+    pub fn excludes(&self, path: &Path) -> bool {
+        let mut above = path.ancestors().skip(1).filter(|folder| folder.parent().is_some());
+        self.sets("exclude")
+            && (self.settings(path).exclude || above.any(|folder| self.folder_settings(folder).exclude))
+    }
+
+    /// A rule for `sales/` matches the folders below that too, which are only its partitions.
+    pub fn lists_as_table(&self, folder: &Path) -> bool {
+        let is_table = |folder: &Path| folder.parent().is_some() && self.folder_settings(folder).table;
+        self.sets("table")
+            && is_table(folder)
+            && !folder.parent().is_some_and(is_table)
+            && !self.excludes(&folder.join(""))
     }
 
     /// The time of the last edit that changed the settings of `path`.
@@ -112,7 +140,6 @@ impl LiveConfig {
             file: file.absolute(),
             generation: 0,
             broken: None,
-            declares_csv: overrides.sets("format"),
             history: Vec::new(),
             defaults: Settings { schema, ..Settings::default() },
             overrides,
@@ -175,7 +202,6 @@ impl LiveConfig {
         let edit = self.read().and_then(|(text, time)| {
             if text != state.text {
                 let rules = Rules::parse(&text).map_err(|fault| fault.at(&config.file))?;
-                config.declares_csv = rules.sets("format") || config.overrides.sets("format");
                 config.history.drain(..config.history.len().saturating_sub(HISTORY - 1));
                 // Older rules that are moved into place are an edit all the same.
                 let is_older = config.history.last().is_some_and(|&(_, last)| time <= last);

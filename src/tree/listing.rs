@@ -1,23 +1,79 @@
-//! The naming rules: from the real entries of one folder to the names that the mount shows there.
+//! The naming rules: from the real entries of one folder to the names that the mount has there.
 //!
-//! The aim is that `*.parquet` and `*.csv` never count a table twice.
+//! The aim is that `*.parquet` and `*.csv` never count a table twice, and that a name means the same
+//! whichever names are listed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use rustix::fs::FileType;
 
 use crate::format::{DEFAULT_TWINS, Format, Kind, Packing};
+use crate::model::names::without_extension;
+use crate::options::{Options, Sources};
+
+/// Which names a mount lists, and which others it has.
+#[derive(Clone)]
+pub(super) struct Naming {
+    pub only: Option<Format>,
+    pub listed_twins: Vec<Format>,
+    pub lists_all_sources: bool,
+    pub is_listed_only: bool,
+}
+
+impl Naming {
+    pub fn new(options: &Options) -> Self {
+        let usual = || options.only.map_or(DEFAULT_TWINS.into(), |only| vec![only]);
+        let listed = options.twins.clone().unwrap_or_else(usual);
+        let mut naming = Self {
+            only: options.only,
+            listed_twins: Vec::new(),
+            lists_all_sources: options.sources == Sources::All,
+            is_listed_only: options.listed_only,
+        };
+        naming.listed_twins =
+            Format::all().filter(|&to| listed.contains(&to) && naming.has_twins_in(to)).collect();
+        naming
+    }
+
+    /// Whether a listing depends on what the files with no telling name hold.
+    pub fn looks_inside(&self) -> bool {
+        self.lists_all_sources || self.only.is_some()
+    }
+
+    fn has_twins_in(&self, format: Format) -> bool {
+        self.only.is_none_or(|only| only == format)
+    }
+
+    /// The format of the twin that could have `name`, and the name without its extension.
+    pub fn split<'a>(&self, name: &'a OsStr) -> Option<(&'a [u8], Format)> {
+        let mut formats = Format::all().filter(|&to| self.has_twins_in(to));
+        formats.find_map(|to| Some((name.as_bytes().strip_suffix(to.extension().as_bytes())?, to)))
+    }
+}
 
 /// A real entry of a folder.
 pub(super) struct Found {
     pub name: OsString,
     pub file_type: FileType,
-    /// If it is a source: its kind, and the length of its name without the extension.
-    pub table: Option<(Kind, usize)>,
-    /// It is a link that leads to a folder.
-    pub leads_to_folder: bool,
+    pub role: Role,
+    /// The length of its name without the extensions that its twins do not keep.
+    pub stem_len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Source(Kind),
+    /// Only its contents can tell whether it is a source, and they have not been looked at.
+    MaybeSource,
+    /// Or a link that leads to one.
+    Folder {
+        is_listed_as_table: bool,
+    },
+    /// It says which files a table has, so `--only` must not hide it.
+    TableLog,
+    Other,
 }
 
 pub(crate) struct Shown {
@@ -26,25 +82,64 @@ pub(crate) struct Shown {
     pub is_twin: bool,
 }
 
+/// What a twin is made of.
+#[derive(Clone)]
+pub(crate) enum Origin<'a> {
+    File { name: &'a OsStr, kind: Kind, sheet: Option<String> },
+    Folder { name: &'a OsStr },
+}
+
+impl<'a> Origin<'a> {
+    pub fn name(&self) -> &'a OsStr {
+        match *self {
+            Self::File { name, .. } | Self::Folder { name } => name,
+        }
+    }
+}
+
+/// Looks into the files of a folder.
+pub(super) trait Contents {
+    fn kind_of(&self, name: &OsStr) -> Option<Kind>;
+    fn has_sheet(&self, name: &OsStr, kind: Kind, sheet: &str) -> bool;
+}
+
 pub(crate) struct Listing {
     /// Sorted by name.
     pub shown: Vec<Shown>,
-    /// Each source that lacks a twin, with the name that stands in its way.
+    /// Each source that lacks a listed twin, with the name that stands in its way.
     pub shadowed: Vec<(OsString, OsString)>,
+    /// Sorted by name.
     found: Vec<Found>,
-    /// Every name that resolves to a twin, listed or not, with the index of its source.
-    twins: HashMap<OsString, (usize, Format)>,
+    /// The indices of those that may have twins, sorted by their stems.
+    by_stem: Vec<usize>,
+    /// The listed twins, each with the index of what it is made of.
+    twins: HashMap<OsString, usize>,
+    /// The sources whose twins are listed. Of the packed forms of one table, the plainest stands for all.
+    tables: Vec<(usize, Kind)>,
 }
 
 impl Found {
     fn stem(&self) -> &[u8] {
-        &self.name.as_bytes()[..self.table.map_or(0, |(_, len)| len)]
+        &self.name.as_bytes()[..self.stem_len]
     }
 
-    /// Equal for the plain and the compressed forms of one table.
-    fn identity(&self) -> (&[u8], Packing) {
-        let (packing, name) = Packing::of(self.name.as_bytes());
-        (name, packing)
+    /// The same for the plain and the packed forms of one table.
+    fn unpacked_name(&self) -> &[u8] {
+        Packing::of(self.name.as_bytes()).1
+    }
+
+    /// Whether a reader of `format` can take this source as it is.
+    fn is_in(&self, kind: Kind, format: Format) -> bool {
+        kind.is(format) || without_extension(self.name.as_bytes(), format.extension()).is_some()
+    }
+
+    /// The lowest rank gets a twin's short name.
+    fn rank(&self, kind: Kind, format: Format) -> (bool, bool) {
+        (self.is_in(kind, format), !kind.is_default)
+    }
+
+    fn origin(&self, kind: Kind) -> Origin<'_> {
+        Origin::File { name: &self.name, kind, sheet: None }
     }
 }
 
@@ -53,81 +148,112 @@ fn named(stem: &[u8], format: Format) -> OsString {
 }
 
 impl Listing {
-    pub(super) fn new(mut found: Vec<Found>, only: Option<Format>) -> Self {
+    pub(super) fn new(mut found: Vec<Found>, naming: &Naming) -> Self {
         found.sort_by(|a, b| a.name.cmp(&b.name));
-        let real: HashSet<&OsStr> = found.iter().map(|entry| entry.name.as_os_str()).collect();
-        let mut shadowed = Vec::new();
-        let mut twins = HashMap::new();
-
-        // Of the forms of one table, the plainest stands for all.
-        let mut sources: Vec<usize> = (0..found.len()).filter(|&at| found[at].table.is_some()).collect();
-        sources.sort_by_key(|&at| found[at].identity());
-        let tables = sources.chunk_by(|&a, &b| found[a].identity().0 == found[b].identity().0).map(|forms| {
-            shadowed.extend(
-                forms[1..].iter().map(|&form| (found[form].name.clone(), found[forms[0]].name.clone())),
-            );
-            forms[0]
-        });
-        let tables: Vec<usize> = tables.collect();
-        let is_in = |at: usize, format| found[at].table.is_some_and(|(kind, _)| kind.is(format));
-
-        let passes = |at: usize| {
-            only.is_none() || found[at].file_type == FileType::Directory || found[at].leads_to_folder
+        let mut by_stem: Vec<usize> =
+            (0..found.len()).filter(|&at| !matches!(found[at].role, Role::TableLog | Role::Other)).collect();
+        by_stem.sort_by_key(|&at| found[at].stem());
+        let mut listing = Self {
+            shown: Vec::new(),
+            shadowed: Vec::new(),
+            found,
+            by_stem,
+            twins: HashMap::new(),
+            tables: Vec::new(),
         };
-        let native = tables.iter().copied().filter(|&at| only.is_some_and(|format| is_in(at, format)));
-        let passed = (0..found.len()).filter(|&at| passes(at)).map(|at| (at, found[at].file_type));
-        let mut shown: Vec<Shown> = passed
-            .chain(native.clone().map(|at| (at, FileType::RegularFile)))
-            .map(|(at, file_type)| Shown { name: found[at].name.clone(), file_type, is_twin: false })
-            .collect();
-        let native: HashMap<&[u8], &OsString> =
-            native.map(|at| (found[at].stem(), &found[at].name)).collect();
+        listing.choose_tables(naming);
+        listing.show_real(naming);
+        for &format in &naming.listed_twins {
+            listing.show_twins(format, naming);
+        }
+        listing.shown.sort_by(|a, b| a.name.cmp(&b.name));
+        listing.shadowed.sort();
+        listing.shadowed.dedup();
+        listing
+    }
 
-        for format in DEFAULT_TWINS.into_iter().filter(|&format| only.is_none_or(|only| only == format)) {
-            let mut claims: BTreeMap<&[u8], Vec<usize>> = BTreeMap::new();
-            tables
-                .iter()
-                .filter(|&&at| !is_in(at, format))
-                .for_each(|&at| claims.entry(found[at].stem()).or_default().push(at));
-            // Shorter stems come first, so a long name is given out before a short name could take it.
-            for (stem, claimants) in claims {
-                let short = named(stem, format);
-                let winner = native.get(stem).copied().or(real.contains(&*short).then_some(&short));
-                for &at in &claimants {
-                    let long = named(found[at].name.as_bytes(), format);
-                    let name = if claimants.len() == 1 && !twins.contains_key(&short) {
-                        short.clone()
-                    } else {
-                        long
-                    };
-                    match winner.or(real.contains(&*name).then_some(&name)) {
-                        Some(winner) => shadowed.push((found[at].name.clone(), winner.clone())),
-                        None => {
-                            shown.push(Shown {
-                                name: name.clone(),
-                                file_type: FileType::RegularFile,
-                                is_twin: true,
-                            });
-                            twins.insert(name, (at, format));
-                        }
-                    }
+    fn choose_tables(&mut self, naming: &Naming) {
+        let found = &self.found;
+        let listed = found.iter().enumerate().filter_map(|(at, entry)| match entry.role {
+            Role::Source(kind) if kind.is_default || naming.lists_all_sources => Some((at, kind)),
+            _ => None,
+        });
+        let mut sources: Vec<(usize, Kind)> = listed.collect();
+        sources.sort_by_key(|&(at, kind)| (found[at].unpacked_name(), kind.packing));
+        for forms in sources.chunk_by(|a, b| found[a.0].unpacked_name() == found[b.0].unpacked_name()) {
+            let plainest = &found[forms[0].0].name;
+            self.shadowed
+                .extend(forms[1..].iter().map(|&(at, _)| (found[at].name.clone(), plainest.clone())));
+            self.tables.push(forms[0]);
+        }
+    }
+
+    fn show_real(&mut self, naming: &Naming) {
+        let mut is_table = vec![false; self.found.len()];
+        self.tables.iter().for_each(|&(at, _)| is_table[at] = true);
+        for (entry, is_table) in self.found.iter().zip(is_table) {
+            let file_type = match (naming.only, entry.role) {
+                (None, _) | (_, Role::Folder { .. } | Role::TableLog) => entry.file_type,
+                // A link to a table shows as the table, since its target may be hidden.
+                (Some(only), Role::Source(kind))
+                    if entry.is_in(kind, only)
+                        && (is_table || !kind.is_default && kind.packing == Packing::Plain) =>
+                {
+                    FileType::RegularFile
                 }
-            }
-            for &at in sources.iter().filter(|&&at| !is_in(at, format)) {
-                twins.entry(named(found[at].name.as_bytes(), format)).or_insert((at, format));
+                (Some(_), Role::Source(_) | Role::MaybeSource | Role::Other) => continue,
+            };
+            self.shown.push(Shown { name: entry.name.clone(), file_type, is_twin: false });
+        }
+    }
+
+    fn show_twins(&mut self, format: Format, naming: &Naming) {
+        let Self { found, tables, shadowed, twins, shown, .. } = self;
+        let real = |name: &OsStr| found.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok();
+        let mut show = |name: OsString, at: usize, twins: &mut HashMap<OsString, usize>| {
+            shown.push(Shown { name: name.clone(), file_type: FileType::RegularFile, is_twin: true });
+            twins.insert(name, at);
+        };
+        // Under `--only`, a table that is in the format already stands for the others with its stem.
+        let mut natives: HashMap<&[u8], usize> = HashMap::new();
+        let mut claims: BTreeMap<(bool, &[u8]), Vec<usize>> = BTreeMap::new();
+        for &(at, kind) in tables.iter() {
+            if !found[at].is_in(kind, format) {
+                claims.entry((!kind.is_default, found[at].stem())).or_default().push(at);
+            } else if naming.only.is_some() {
+                natives.insert(found[at].stem(), at);
             }
         }
-        shown.sort_by(|a, b| a.name.cmp(&b.name));
-        shadowed.sort();
-        Self { shown, shadowed, found, twins }
+        // Shorter stems come first, so a long name is given out before a short name could take it.
+        for (&(is_outranked, stem), claimants) in &claims {
+            let short = named(stem, format);
+            let has_rival = claimants.len() > 1 || is_outranked && claims.contains_key(&(false, stem));
+            for &at in claimants {
+                let is_short = !has_rival && !twins.contains_key(&short);
+                let name = if is_short { short.clone() } else { named(found[at].name.as_bytes(), format) };
+                let taken = || real(&name).or(twins.get(&name).copied());
+                match natives.get(stem).copied().or(real(&short)).or_else(taken) {
+                    Some(winner) => shadowed.push((found[at].name.clone(), found[winner].name.clone())),
+                    None => show(name, at, twins),
+                }
+            }
+        }
+        for (at, folder) in found.iter().enumerate() {
+            if let Role::Folder { is_listed_as_table: true } = folder.role
+                && let name = named(folder.stem(), format)
+                && real(&name).is_none()
+                && !twins.contains_key(&name)
+                && found.iter().all(|file| {
+                    matches!(file.role, Role::Folder { .. } | Role::Other) || file.stem() != folder.stem()
+                })
+            {
+                show(name, at, twins);
+            }
+        }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.found.len()
-    }
-
-    pub(super) fn has_links(&self) -> bool {
-        self.found.iter().any(|entry| entry.file_type == FileType::Symlink)
+    pub(super) fn entries(&self) -> &[Found] {
+        &self.found
     }
 
     pub(super) fn shows_real(&self, name: &OsStr) -> bool {
@@ -136,10 +262,93 @@ impl Listing {
             .is_ok_and(|at| !self.shown[at].is_twin)
     }
 
-    /// The source of the twin called `name`, its kind, and the twin's format.
-    pub fn twin(&self, name: &OsStr) -> Option<(&OsStr, Kind, Format)> {
-        let &(at, format) = self.twins.get(name)?;
-        Some((&self.found[at].name, self.found[at].table?.0, format))
+    /// What the twin called `name` is made of, if it is listed.
+    pub fn listed_twin(&self, name: &OsStr) -> Option<Origin<'_>> {
+        let entry = &self.found[*self.twins.get(name)?];
+        Some(match entry.role {
+            Role::Source(kind) => entry.origin(kind),
+            _ => Origin::Folder { name: &entry.name },
+        })
+    }
+
+    /// What the twin called `name` is made of, whether it is listed or not.
+    pub(super) fn twin(&self, name: &OsStr, naming: &Naming, contents: &impl Contents) -> Option<Origin<'_>> {
+        let listed = self.listed_twin(name);
+        if listed.is_some() || naming.is_listed_only {
+            return listed;
+        }
+        let (base, format) = naming.split(name)?;
+        let mut claimants = self.sources_with_stem(base, contents);
+        claimants.retain(|(entry, _)| without_extension(entry.unpacked_name(), format.extension()).is_none());
+        claimants
+            .sort_by_key(|(entry, kind)| (entry.rank(*kind, format), entry.unpacked_name(), kind.packing));
+        claimants.dedup_by_key(|(entry, _)| entry.unpacked_name());
+        let by_short_name = match claimants[..] {
+            _ if self.real(name.as_bytes()).is_some() => None,
+            [(first, kind), (second, other), ..]
+                if first.rank(kind, format) == second.rank(other, format) =>
+            {
+                None
+            }
+            _ => claimants.first().copied(),
+        };
+        let by_long_name =
+            self.source_named(base, contents).filter(|(entry, kind)| !entry.is_in(*kind, format));
+        let file = by_short_name
+            .into_iter()
+            .chain(by_long_name)
+            .min_by_key(|(entry, kind)| entry.rank(*kind, format));
+        match file {
+            Some((entry, kind)) => Some(entry.origin(kind)),
+            None if claimants.is_empty() => self.sheet(base, contents).or_else(|| self.folder(base)),
+            None => None,
+        }
+    }
+
+    fn real(&self, name: &[u8]) -> Option<&Found> {
+        self.found.binary_search_by(|entry| entry.name.as_bytes().cmp(name)).ok().map(|at| &self.found[at])
+    }
+
+    fn with_stem<'a>(&'a self, stem: &[u8]) -> impl Iterator<Item = &'a Found> {
+        let first = self.by_stem.partition_point(|&at| self.found[at].stem() < stem);
+        self.by_stem[first..].iter().map(|&at| &self.found[at]).take_while(move |entry| entry.stem() == stem)
+    }
+
+    fn source_named(&self, name: &[u8], contents: &impl Contents) -> Option<(&Found, Kind)> {
+        self.real(name).and_then(|entry| as_source(entry, contents))
+    }
+
+    fn sources_with_stem(&self, stem: &[u8], contents: &impl Contents) -> Vec<(&Found, Kind)> {
+        self.with_stem(stem).filter_map(|entry| as_source(entry, contents)).collect()
+    }
+
+    /// `base` may be a workbook's stem or name, a dot, and one of its sheets.
+    fn sheet(&self, base: &[u8], contents: &impl Contents) -> Option<Origin<'_>> {
+        memchr::memchr_iter(b'.', base).find_map(|dot| {
+            let (book, sheet) = (&base[..dot], std::str::from_utf8(&base[dot + 1..]).ok()?);
+            let books = self.real(book).into_iter().chain(self.with_stem(book));
+            let mut with_sheet = books.filter_map(|entry| match entry.role {
+                Role::Source(kind) if contents.has_sheet(&entry.name, kind, sheet) => Some((entry, kind)),
+                _ => None,
+            });
+            let (entry, kind) = with_sheet.next().filter(|_| with_sheet.next().is_none())?;
+            Some(Origin::File { name: &entry.name, kind, sheet: Some(sheet.to_owned()) })
+        })
+    }
+
+    /// Of `sales/` and `sales.parquet/`, the first has the short name.
+    fn folder(&self, base: &[u8]) -> Option<Origin<'_>> {
+        let mut entries = self.real(base).into_iter().chain(self.with_stem(base));
+        entries
+            .find(|entry| matches!(entry.role, Role::Folder { .. }))
+            .map(|entry| Origin::Folder { name: &entry.name })
+    }
+
+    /// The sources that a glob over twins in `format` would take in, if those were listed.
+    pub(super) fn tables_for(&self, format: Format) -> impl Iterator<Item = (&OsStr, Kind)> {
+        let is_hidden = move |entry: &Found| self.real(named(entry.stem(), format).as_bytes()).is_some();
+        let tables = self.tables.iter().map(|&(at, kind)| (&self.found[at], kind));
+        tables.filter(move |(entry, _)| !is_hidden(entry)).map(|(entry, kind)| (entry.name.as_os_str(), kind))
     }
 
     /// The names of the twins that are listed.
@@ -152,5 +361,13 @@ impl Listing {
             .iter()
             .filter(|shown| shown.file_type == FileType::Directory)
             .map(|shown| shown.name.as_os_str())
+    }
+}
+
+fn as_source<'a>(entry: &'a Found, contents: &impl Contents) -> Option<(&'a Found, Kind)> {
+    match entry.role {
+        Role::Source(kind) => Some((entry, kind)),
+        Role::MaybeSource => Some((entry, contents.kind_of(&entry.name)?)),
+        Role::Folder { .. } | Role::TableLog | Role::Other => None,
     }
 }

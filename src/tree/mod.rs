@@ -1,7 +1,9 @@
-//! Which names a mount has, and what each stands for. It reads names and `stat`s, never a source.
+//! Which names a mount has, and what each stands for. It reads names, `stat`s and the logs of tables, and of a
+//! source no more than it takes to tell its kind.
 
 mod config;
 mod listing;
+mod roles;
 mod scan;
 mod siblings;
 #[allow(dead_code)]
@@ -13,7 +15,8 @@ use std::sync::Arc;
 
 pub(crate) use self::config::RuleBase;
 use self::config::{Config, LiveConfig};
-pub(crate) use self::listing::Listing;
+pub(crate) use self::listing::{Listing, Origin};
+use self::listing::{Naming, Role};
 use self::scan::Scanner;
 use self::siblings::SiblingScans;
 pub(crate) use self::siblings::{partition, table_folder};
@@ -22,11 +25,10 @@ use crate::format::{Format, Kind};
 use crate::fs::{Links, Location, OwnMount, Root, Stamp};
 use crate::options::Options;
 use crate::settings::SchemaScope;
-use crate::twin::Spec;
+use crate::twin::{SourceFile, Spec};
 
 pub(crate) struct Tree {
     root: Arc<Root>,
-    only: Option<Format>,
     config: LiveConfig,
     scanner: Scanner,
     siblings: SiblingScans,
@@ -48,9 +50,8 @@ impl Tree {
         let root = Root::new(root, links, own_mount.clone());
         Ok(Self {
             config: LiveConfig::new(&root, own_mount, options, rule_base)?,
-            scanner: Scanner::new(options.only),
+            scanner: Scanner::new(Naming::new(options)),
             siblings: SiblingScans::default(),
-            only: options.only,
             root,
         })
     }
@@ -83,7 +84,7 @@ impl Tree {
     /// Under `--only`, a link to a table shows as the table, since what it leads to may be hidden.
     pub fn stamp(&self, location: &Location) -> io::Result<Stamp> {
         let stamp = location.stamp()?;
-        if self.only.is_some()
+        if self.scanner.naming.only.is_some()
             && stamp.kind.is_symlink()
             && let Some(target) = location.target_stamp().ok().filter(Stamp::is_file)
         {
@@ -111,51 +112,62 @@ impl Tree {
             return self.stamp(location).map(Entry::Real);
         };
         let real = match self.stamp(location) {
-            Ok(stamp) if self.only.is_none() || stamp.kind.is_dir() => return Ok(Entry::Real(stamp)),
+            Ok(stamp) if self.scanner.naming.only.is_none() || stamp.kind.is_dir() => {
+                return Ok(Entry::Real(stamp));
+            }
             Ok(stamp) => Some(stamp),
             Err(cause) if matches!(cause.raw_os_error(), Some(libc::ENOENT | libc::ENAMETOOLONG)) => None,
             Err(cause) => return Err(cause),
         };
-        let ends_in = |format: Format| name.as_encoded_bytes().ends_with(format.extension().as_bytes());
-        if real.is_none() && !Format::all().any(ends_in) {
+        let naming = &self.scanner.naming;
+        let to = naming.split(name).map(|(_, to)| to);
+        if real.is_none() && to.is_none() {
             return Err(not_found());
         }
         let config = self.config.current();
         let has_it = |listing: &Listing| {
-            if real.is_some() { listing.shows_real(name) } else { listing.twin(name).is_some() }
+            if real.is_some() { listing.shows_real(name) } else { listing.listed_twin(name).is_some() }
         };
         let scanned = self.scanner.list(&folder, &config, has_it)?;
         if let Some(stamp) = real.filter(|_| scanned.listing.shows_real(name)) {
             return Ok(Entry::Real(stamp));
         }
-        let (source, kind, to) = scanned.listing.twin(name).ok_or_else(not_found)?;
-        let spec =
-            self.spec_with(location.path(), folder.join(source), kind, to, &config, Some(&scanned.stamp))?;
+        let (origin, to) = scanned.listing.twin(name, naming, &folder).zip(to).ok_or_else(not_found)?;
+        let spec = match origin {
+            Origin::File { name, kind, sheet: _ } => {
+                let source = roles::source_file(folder.join(name), kind, &config)?;
+                self.spec_with(location.path(), source, to, &config, Some(&scanned.stamp))
+            }
+            Origin::Folder { .. } => return Err(not_found()),
+        };
         Ok(Entry::Twin(Box::new(spec)))
     }
 
-    /// The kind of source that a file is, by its name and the settings.
-    pub fn kind_of(&self, location: &Location) -> Option<Kind> {
-        scan::table_of(location, &self.config.current()).map(|(kind, _)| kind)
+    /// The kind of source that a regular file is.
+    pub fn kind_of(&self, file: &Location) -> Option<Kind> {
+        let target_name = file.target().ok().and_then(|(_, name)| name);
+        match roles::file_role(file, target_name.as_deref(), &self.config.current(), true) {
+            (Role::Source(kind), _) => Some(kind),
+            _ => None,
+        }
     }
 
     /// The twin called `name` of `source`, whether or not it is listed.
     pub fn spec(&self, name: &Path, source: Location, kind: Kind, to: Format) -> io::Result<Spec> {
-        self.spec_with(name, source, kind, to, &self.config.current(), None)
+        let config = self.config.current();
+        Ok(self.spec_with(name, roles::source_file(source, kind, &config)?, to, &config, None))
     }
 
     fn spec_with(
         &self,
         name: &Path,
-        source: Location,
-        kind: Kind,
+        source: SourceFile,
         to: Format,
         config: &Config,
         folder_stamp: Option<&Stamp>,
-    ) -> io::Result<Spec> {
-        let source = scan::source_file(source, kind, config)?;
-        let is_alone = source.settings.schema == SchemaScope::File || kind.shared_typing().is_none();
-        Ok(Spec {
+    ) -> Spec {
+        let is_alone = source.settings.schema == SchemaScope::File || source.kind.shared_typing().is_none();
+        Spec {
             name: name.to_owned(),
             siblings: if is_alone {
                 None
@@ -166,7 +178,7 @@ impl Tree {
             broken: config.broken.clone(),
             source,
             to,
-        })
+        }
     }
 
     /// Calls `visit` with each folder at or below `top` that can be listed, until it returns false.

@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use super::config::Config;
-use super::listing::{Found, Listing};
+use super::listing::{Found, Listing, Naming};
+use super::roles::classify;
 use crate::digest::Digest;
 use crate::error::shown;
-use crate::format::{Format, Kind};
+use crate::format::{ByName, Kind};
 use crate::fs::{Location, Stamp};
 use crate::lru::WeightedLru;
-use crate::twin::SourceFile;
 
 /// The names that all kept listings may hold, beyond those of the newest two.
 const MOST_NAMES: u64 = 100_000;
@@ -34,7 +34,7 @@ pub(super) fn grace(names: usize, cost: Duration) -> Duration {
 }
 
 pub(super) struct Scanner {
-    only: Option<Format>,
+    pub naming: Naming,
     kept: Mutex<WeightedLru<PathBuf, Kept>>,
     /// The shadowed sources that the log has named.
     reported: Mutex<WeightedLru<Digest, ()>>,
@@ -57,29 +57,10 @@ struct Kept {
     expires: Option<Instant>,
 }
 
-/// The kind of source that a file is, and the length of its name without the extension.
-pub(super) fn table_of(file: &Location, config: &Config) -> Option<(Kind, usize)> {
-    let name = file.name()?.as_bytes();
-    let is_declared =
-        || config.declares_csv && file.absolute() != config.file && config.settings(file.path()).is_csv;
-    let found = Kind::of(name)
-        .filter(|(kind, _)| kind.is_default)
-        .or_else(|| is_declared().then(|| Kind::declared(name)));
-    found.map(|(kind, stem)| (kind, stem.len()))
-}
-
-pub(super) fn source_file(location: Location, kind: Kind, config: &Config) -> io::Result<SourceFile> {
-    let stamp = location.target_stamp()?;
-    if !stamp.is_file() {
-        return Err(io::Error::from_raw_os_error(libc::ENOENT));
-    }
-    Ok(SourceFile { settings: Arc::new(config.settings(location.path())), location, kind, stamp })
-}
-
 impl Scanner {
-    pub fn new(only: Option<Format>) -> Self {
+    pub fn new(naming: Naming) -> Self {
         Self {
-            only,
+            naming,
             kept: Mutex::new(WeightedLru::new(MOST_NAMES, 2)),
             reported: Mutex::new(WeightedLru::new(MOST_NAMES, 0)),
         }
@@ -105,18 +86,26 @@ impl Scanner {
             }
         }
         let is_settled = stamp.time_to_settle().is_zero();
-        let listing = Arc::new(Listing::new(scan(folder, config)?, self.only));
+        let listing = Arc::new(Listing::new(scan(folder, config, &self.naming)?, &self.naming));
         self.report_shadowed(folder, &listing);
+        let (entries, cost) = (listing.entries(), started.elapsed());
+        // Where a link leads, and what a file holds, can change while their folder does not.
+        let may_change = |entry: &Found| {
+            let was_read = || {
+                matches!(Kind::by_name(entry.name.as_bytes()), ByName::Open(_))
+                    && entry.file_type == FileType::RegularFile
+            };
+            entry.file_type == FileType::Symlink || self.naming.looks_inside() && was_read()
+        };
         let kept = Kept {
             listing: listing.clone(),
             stamp,
             is_settled,
             rules: config.generation,
-            spared: Instant::now() + grace(listing.len(), started.elapsed()),
-            // Where a link leads can change while its folder does not.
-            expires: listing.has_links().then(|| Instant::now() + STALEST),
+            spared: Instant::now() + grace(entries.len(), cost),
+            expires: entries.iter().any(may_change).then(|| Instant::now() + STALEST.max(4 * cost)),
         };
-        let _evicted = self.kept.lock().put(folder.path().to_owned(), kept, listing.len() as u64 + 4);
+        let _evicted = self.kept.lock().put(folder.path().to_owned(), kept, entries.len() as u64 + 4);
         Ok(Scanned { listing, stamp })
     }
 
@@ -136,7 +125,7 @@ impl Scanner {
     }
 }
 
-fn scan(folder: &Location, config: &Config) -> io::Result<Vec<Found>> {
+fn scan(folder: &Location, config: &Config, naming: &Naming) -> io::Result<Vec<Found>> {
     let mut found = Vec::new();
     for entry in folder.read_dir()? {
         let entry = entry?;
@@ -151,15 +140,7 @@ fn scan(folder: &Location, config: &Config) -> io::Result<Vec<Found>> {
             }
             known => known,
         };
-        let target = if file_type == FileType::Symlink { location.target().ok() } else { None };
-        let table = match &target {
-            _ if file_type == FileType::RegularFile => table_of(&location, config),
-            Some((stamp, target_name)) if stamp.is_file() => table_of(&location, config)
-                .or_else(|| Some((Kind::of(target_name.as_ref()?.as_bytes())?.0, name.len()))),
-            _ => None,
-        };
-        let leads_to_folder = target.is_some_and(|(stamp, _)| stamp.kind.is_dir());
-        found.push(Found { name: name.to_owned(), file_type, table, leads_to_folder });
+        found.push(classify(&location, file_type, config, naming));
     }
     Ok(found)
 }

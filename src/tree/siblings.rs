@@ -13,8 +13,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::config::Config;
-use super::scan::{Scanner, source_file};
+use super::listing::Role;
+use super::roles::source_file;
+use super::scan::Scanner;
 use crate::digest::Digest;
+use crate::format::DEFAULT_TWINS;
 use crate::fs::{Links, Location, Stamp};
 use crate::lru::WeightedLru;
 use crate::settings::SchemaScope;
@@ -55,8 +58,8 @@ impl Default for SiblingScans {
 struct Scan {
     rules: u64,
     group_of: HashMap<Arc<Path>, Arc<SchemaGroup>>,
-    /// The sources that it saw and left out, since no twin of them is listed.
-    shadowed: HashSet<PathBuf>,
+    /// The sources that it saw, whether or not it made them members.
+    seen: HashSet<PathBuf>,
     folders: HashMap<PathBuf, Stamp>,
     ended: Instant,
     cost: Duration,
@@ -106,7 +109,7 @@ impl SiblingScans {
 
     fn scan(&self, top: Location, scanner: &Scanner, config: &Config) -> Scan {
         let started = Instant::now();
-        let (mut stamps, mut shadowed) = (HashMap::new(), HashSet::new());
+        let (mut stamps, mut seen) = (HashMap::new(), HashSet::new());
         let mut members: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
         // With each folder goes the deepest one above it, or itself, that not everybody can list.
         let mut folders = vec![(top.clone(), None)];
@@ -117,15 +120,22 @@ impl SiblingScans {
             let is_closed = scanned.stamp.mode & 0o555 != 0o555 && path != top.path();
             let closed = if is_closed { Some(path.to_owned()) } else { closed };
             stamps.insert(path.to_owned(), scanned.stamp);
-            shadowed.extend(listing.shadowed.iter().map(|(name, _)| path.join(name)));
+            let sources = listing
+                .entries()
+                .iter()
+                .filter(|entry| matches!(entry.role, Role::Source(_) | Role::MaybeSource));
+            seen.extend(sources.map(|entry| path.join(&entry.name)));
             let partitions = listing.folders().filter(|name| partition(name).is_some());
             folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
-            for (name, kind, to) in listing.twins().filter_map(|twin| listing.twin(twin)) {
-                if kind.shared_typing().is_some()
-                    && to == kind.usual_twin()
-                    && let Ok(source) = source_file(folder.join(name), kind, config)
-                    && source.settings.schema != SchemaScope::File
-                {
+            for (name, kind) in listing.tables_for(DEFAULT_TWINS[0]) {
+                if kind.shared_typing().is_none() {
+                    continue;
+                }
+                let Ok(source) = source_file(folder.join(name), kind, config) else {
+                    seen.remove(&path.join(name));
+                    continue;
+                };
+                if source.settings.schema != SchemaScope::File {
                     members.entry(group_key(&source, closed.as_deref())).or_default().push(source);
                 }
             }
@@ -138,16 +148,7 @@ impl SiblingScans {
         }
         let ended = Instant::now();
         let (rules, cost) = (config.generation, ended - started);
-        Scan {
-            rules,
-            group_of,
-            shadowed,
-            folders: stamps,
-            ended,
-            cost,
-            asked: HashSet::new(),
-            last_step: ended,
-        }
+        Scan { rules, group_of, seen, folders: stamps, ended, cost, asked: HashSet::new(), last_step: ended }
     }
 
     fn shared(&self, group: SchemaGroup) -> Arc<SchemaGroup> {
@@ -169,7 +170,7 @@ impl Scan {
         // A source that is new to a scan must not go without its siblings, even for a moment.
         let knows_it = match self.group_of.get(path) {
             Some(group) => group.has(source),
-            None => self.shadowed.contains(path),
+            None => self.seen.contains(path),
         };
         let then = path.parent().and_then(|folder| self.folders.get(folder));
         let has_new_names = then.zip(folder_stamp).is_some_and(|(then, now)| !then.is_same_version(now));

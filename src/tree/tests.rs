@@ -3,6 +3,7 @@ use std::os::unix::fs::symlink;
 use std::time::Duration;
 
 use super::*;
+use crate::options::Sources;
 
 fn tree_of(names: &str, options: &Options) -> (tempfile::TempDir, Tree) {
     let dir = tempfile::tempdir().unwrap();
@@ -82,6 +83,71 @@ fn the_long_name_always_resolves_and_twins_get_no_twins() {
     }
     assert_eq!(source_of(&tree, "x.parquet.csv"), None);
     assert_eq!(tree.list(&tree.at("")).unwrap().shadowed.len(), 3);
+}
+
+/// The source behind each of these names, or `-`.
+fn resolved(tree: &Tree, names: &str) -> String {
+    names.split(' ').map(|name| source_of(tree, name).unwrap_or("-".into())).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn new_kinds_of_source_are_not_listed_but_open_by_name_and_take_no_name_away() {
+    let names = "a.csv a.pq b.pq c.pq c.parq d.tsv e.csv.gz";
+    let released =
+        "a.csv a.parquet<a.csv a.pq b.pq c.parq c.pq d.parquet<d.tsv d.tsv e.csv.gz e.parquet<e.csv.gz";
+    assert_eq!(listed(names, &Options::new()), released);
+    for options in [Options::new(), Options::new().twins([]), Options::new().sources(Sources::All)] {
+        let (_dir, tree) = tree_of(names, &options);
+        assert_eq!(
+            resolved(&tree, "a.parquet b.csv c.csv c.pq.csv d.csv e.csv"),
+            "a.csv b.pq - c.pq d.tsv -"
+        );
+    }
+}
+
+#[test]
+fn flags_choose_what_is_listed() {
+    let names = "a.csv b.pq c.orc c.pq";
+    assert_eq!(listed(names, &Options::new().twins([])), names);
+    assert_eq!(listed(names, &Options::new().twins([Format::Csv])), "a.csv b.pq c.csv<c.orc c.orc c.pq");
+    assert_eq!(
+        listed(names, &Options::new().twins([Format::Csv]).sources(Sources::All)),
+        "a.csv b.csv<b.pq b.pq c.csv<c.orc c.orc c.pq c.pq.csv<c.pq"
+    );
+    let (_dir, tree) = tree_of(names, &Options::new().listed_only(true));
+    assert_eq!(resolved(&tree, "a.parquet a.csv.parquet b.csv"), "a.csv - -");
+}
+
+#[test]
+fn a_file_with_no_extension_is_known_by_its_first_bytes() {
+    let (dir, tree) = tree_of("README", &Options::new());
+    fs::write(dir.path().join("000000_0"), b"PAR1\x15\x00").unwrap();
+    fs::write(dir.path().join("fruit"), "ORCHARD\n").unwrap();
+    assert_eq!(resolved(&tree, "000000_0.csv README.csv fruit.csv"), "000000_0 - -");
+    let only = Tree::new(
+        tree.root().into(),
+        &OwnMount::default(),
+        &Options::new().only(Format::Parquet),
+        RuleBase::Root,
+    );
+    assert_eq!(resolved(&only.unwrap(), "000000_0 README"), "real -");
+}
+
+#[test]
+fn only_shows_the_log_of_a_table() {
+    let (_dir, tree) = tree_of("_delta_log/ _delta_log/0.json x.json", &Options::new().only(Format::Parquet));
+    assert_eq!(resolved(&tree, "_delta_log/0.json x.json"), "real -");
+}
+
+#[test]
+fn excluded_files_and_those_of_macos_have_no_twins() {
+    let (dir, tree) = tree_of("._a.csv a.csv b.csv x/ x/.old/ x/.old/c.csv", &Options::new());
+    let rules = "[[rule]]\npath = 'b.csv'\nexclude = true\n[[rule]]\npath = '.old'\nexclude = true";
+    fs::write(dir.path().join("twinfs.toml"), rules).unwrap();
+    assert_eq!(
+        resolved(&tree, "._a.parquet a.parquet b.parquet x/.old/c.parquet x/.old/c.csv"),
+        "- a.csv - - real"
+    );
 }
 
 #[test]

@@ -6,6 +6,7 @@
 mod counters;
 mod decoded;
 mod engine;
+mod evidence;
 mod growth;
 mod history;
 mod measure;

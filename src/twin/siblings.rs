@@ -6,21 +6,19 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 
 use super::counters::Fraction;
+use super::evidence::{evidence_of, shared_typing};
 use super::outcomes::BRIEFLY;
 use super::resources::{Keep, Resources};
-use super::source::{Pass, Source};
+use super::source::Source;
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
 use crate::infer::{FileEvidence, SharedSchema};
-use crate::model::{Extent, SharedTyping};
-use crate::pipeline::{self, Conversion, Measure, Unobserved};
 use crate::pool::{JobQueue, LIGHT, Priority, SingleFlight, guarded};
 use crate::settings::SchemaScope;
 
@@ -287,11 +285,6 @@ fn is_out_of_reach(fault: &Fault) -> bool {
     }
 }
 
-fn shared_typing(member: &SourceFile) -> Result<&'static SharedTyping> {
-    let name = member.kind.format.name;
-    member.kind.shared_typing().ok_or_else(|| Fault::Usage(format!("{name} files are not typed together")))
-}
-
 /// A key that is equal for members that are typed together: `None` if all are.
 async fn read_header(
     member: SourceFile,
@@ -325,37 +318,6 @@ async fn read_evidence(
     resources: Arc<Resources>,
     queue: JobQueue,
 ) -> Result<Reading<Arc<FileEvidence>>> {
-    let survey = Survey { resources: &resources, queue: &queue };
-    let found = Source::read(&member, member.kind.usual_twin(), &survey, &resources, &queue).await?;
+    let found = evidence_of(&member, &resources, &queue).await?;
     Ok(Reading { value: found.output, is_as_listed: found.source.seen.stamp.is_same_version(&member.stamp) })
-}
-
-/// The pass that gathers a source's evidence.
-struct Survey<'a> {
-    resources: &'a Resources,
-    queue: &'a JobQueue,
-}
-
-impl Pass for Survey<'_> {
-    type Output = FileEvidence;
-
-    fn key(&self, source: &SourceFile) -> Digest {
-        Digest::of(&("evidence", source.key()))
-    }
-
-    async fn run(
-        &self,
-        source: &SourceFile,
-        conversion: &Conversion,
-        is_growing: bool,
-    ) -> Result<(FileEvidence, Vec<Extent>)> {
-        self.resources.counters.surveys.fetch_add(1, Relaxed);
-        let (queue, observer) = (self.queue.clone(), Arc::new(Unobserved));
-        pipeline::gather_evidence(
-            shared_typing(source)?,
-            conversion,
-            &Measure { queue, observer, salt: self.key(source), shared_schema: None, is_growing },
-        )
-        .await
-    }
 }

@@ -156,7 +156,8 @@ fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
     long_name.push(format.extension());
     let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
     let is_its_twin = |name: &&std::ffi::OsStr| {
-        listing.twin(name).is_some_and(|(of, _, to)| Some(of) == source.file_name() && to == format)
+        name.as_encoded_bytes().ends_with(format.extension().as_bytes())
+            && listing.listed_twin(name).map(|origin| origin.name()) == source.file_name()
     };
     Ok(listing.twins().find(is_its_twin).map_or(long_name.into(), |name| folder.join(name)))
 }

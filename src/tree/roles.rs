@@ -1,0 +1,105 @@
+//! What an entry of a folder is to the mount: by its name and the rules, and where those leave it open, by
+//! its first bytes.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+
+use super::config::Config;
+use super::listing::{Contents, Found, Naming, Role};
+use crate::format::{ByName, Kind};
+use crate::fs::Location;
+use crate::model::Input;
+use crate::twin::SourceFile;
+
+/// The folders in which a table's writer lists its files.
+const TABLE_LOGS: [&str; 2] = ["_delta_log", "_spark_metadata"];
+
+pub(super) fn classify(location: &Location, file_type: FileType, config: &Config, naming: &Naming) -> Found {
+    let name = location.name().unwrap_or_default();
+    let target = if file_type == FileType::Symlink { location.target().ok() } else { None };
+    let (is_file, is_folder) = match &target {
+        Some((stamp, _)) => (stamp.is_file(), stamp.kind.is_dir()),
+        None => (file_type == FileType::RegularFile, file_type == FileType::Directory),
+    };
+    let (role, stem_len) = if is_folder {
+        let stem = Kind::of(name.as_bytes()).map_or(name.as_bytes(), |(_, stem)| stem);
+        (Role::Folder { is_listed_as_table: config.lists_as_table(location.path()) }, stem.len())
+    } else if location.path().iter().any(|name| TABLE_LOGS.iter().any(|log| name == *log))
+        && naming.only.is_some()
+    {
+        (Role::TableLog, name.len())
+    } else if is_file {
+        file_role(location, target.and_then(|(_, name)| name).as_deref(), config, naming.looks_inside())
+    } else {
+        (Role::Other, name.len())
+    };
+    Found { name: name.to_owned(), file_type, role, stem_len }
+}
+
+/// The role of a regular file, and the length of its stem. `target_name` is where it leads if it is a link.
+/// With `looks_inside`, no role is left open.
+pub(super) fn file_role(
+    file: &Location,
+    target_name: Option<&OsStr>,
+    config: &Config,
+    looks_inside: bool,
+) -> (Role, usize) {
+    let name = file.name().unwrap_or_default().as_bytes();
+    // macOS keeps a file's attributes beside it under this prefix.
+    if name.starts_with(b"._") || config.excludes(file.path()) {
+        return (Role::Other, name.len());
+    }
+    let by_name = Kind::by_name(name);
+    if !matches!(by_name, ByName::Source(kind, _) if kind.is_default) {
+        if config.declares_csv(file) {
+            let (kind, stem) = Kind::declared(name);
+            return (Role::Source(kind), stem.len());
+        }
+        if let Some(ByName::Source(kind, _)) = target_name.map(|name| Kind::by_name(name.as_bytes()))
+            && (kind.is_default || !matches!(by_name, ByName::Source(..)))
+        {
+            return (Role::Source(kind), name.len());
+        }
+    }
+    match by_name {
+        ByName::Source(kind, stem) => (Role::Source(kind), stem.len()),
+        ByName::Open(stem) if looks_inside => {
+            (kind_by_contents(file).map_or(Role::Other, Role::Source), stem.len())
+        }
+        ByName::Open(stem) => (Role::MaybeSource, stem.len()),
+        ByName::NoSource => (Role::Other, name.len()),
+    }
+}
+
+pub(super) fn kind_by_contents(file: &Location) -> Option<Kind> {
+    Kind::by_contents(file.name()?.as_bytes(), &open(file).ok()?)
+}
+
+fn open(file: &Location) -> io::Result<Input> {
+    let (file, stamp) = file.open_regular()?;
+    Ok(Input::new(Arc::new(file), stamp.size, Arc::default()))
+}
+
+pub(super) fn source_file(location: Location, kind: Kind, config: &Config) -> io::Result<SourceFile> {
+    let stamp = location.target_stamp()?;
+    if !stamp.is_file() {
+        return Err(io::Error::from_raw_os_error(libc::ENOENT));
+    }
+    Ok(SourceFile { settings: Arc::new(config.settings(location.path())), location, kind, stamp })
+}
+
+/// The files of the folder at this location.
+impl Contents for Location {
+    fn kind_of(&self, name: &OsStr) -> Option<Kind> {
+        kind_by_contents(&self.join(name))
+    }
+
+    fn has_sheet(&self, name: &OsStr, kind: Kind, sheet: &str) -> bool {
+        let sheets = kind.format.sheets.and_then(|sheets| sheets(&open(&self.join(name)).ok()?).ok());
+        sheets.is_some_and(|sheets| sheets.iter().any(|known| known == sheet))
+    }
+}
