@@ -71,6 +71,9 @@ pub(crate) enum Fault {
     Settings(String),
     #[error("{0}")]
     Text(Box<TextFault>),
+    /// A fault in a sheet of a workbook. The text names the sheet.
+    #[error("{0}")]
+    Sheet(String),
     #[error("the file is empty")]
     Empty,
     #[error("this is not a {expected} file: {found}")]
@@ -130,6 +133,7 @@ impl Fault {
             Self::Usage(_) => ErrorKind::Usage,
             Self::Settings(_) => ErrorKind::Settings,
             Self::Text(_)
+            | Self::Sheet(_)
             | Self::Empty
             | Self::Misnamed { .. }
             | Self::Damaged { .. }

@@ -134,7 +134,7 @@ impl Kind {
 
     pub fn text_reader(self) -> Option<&'static TextReader> {
         match &self.format.reader {
-            Reader::Text(reader) => Some(reader),
+            Reader::Text(reader) | Reader::Sheet(reader, _) => Some(reader),
             Reader::Typed(_) => None,
         }
     }

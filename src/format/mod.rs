@@ -2,6 +2,7 @@
 //! [`SourceFormat`], a [`SinkFormat`] or both. The tables here list them, and nothing else names one.
 
 pub(crate) mod csv;
+mod excel;
 mod jsonl;
 mod kind;
 mod orc;
@@ -51,7 +52,8 @@ impl Format {
     }
 }
 
-static SOURCES: &[&SourceFormat] = &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE];
+static SOURCES: &[&SourceFormat] = &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &WORKBOOK];
+static WORKBOOK: SourceFormat = excel::source(csv::SHEET_READER);
 
 /// What a default mount lists: the twins in these formats, of the sources with these endings.
 pub(crate) const DEFAULT_TWINS: [Format; 2] = [Format::Parquet, Format::Csv];

@@ -1,14 +1,15 @@
-//! Turns a compressed source, or one that is not UTF-8, into plain text that can be read at any
+//! Turns a source that is compressed, is not UTF-8 or is a workbook into plain bytes that can be read at any
 //! offset.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::kind::Kind;
 use super::packing::Packing;
 use crate::error::Result;
-use crate::model::{Input, misnamed};
+use crate::model::{Input, Reader, SheetDecoder, SheetText, misnamed, unpacked_limit};
 use crate::settings::Settings;
 
 const BUFFER: usize = 256 << 10;
@@ -19,10 +20,81 @@ fn encoding_of(start: &[u8], settings: &Settings) -> &'static Encoding {
     Encoding::for_bom(start).map(|(encoding, _)| encoding).or_else(set).unwrap_or(UTF_8)
 }
 
-/// The plain bytes of a source, a block at a time. Text comes as UTF-8.
+/// Makes the decoded copy of a source, a block at a time.
+pub(crate) struct Unpacker(Stage);
+
+enum Stage {
+    Bytes(Box<PlainBytes>),
+    Sheet(SheetText),
+}
+
+fn is_text(kind: Kind) -> bool {
+    matches!(kind.format.reader, Reader::Text(_))
+}
+
+fn sheet_decoder(kind: Kind) -> Option<SheetDecoder> {
+    match kind.format.reader {
+        Reader::Sheet(_, decode) => Some(decode),
+        Reader::Typed(_) | Reader::Text(_) => None,
+    }
+}
+
+impl Unpacker {
+    /// Whether the source cannot be read as it is.
+    pub fn is_needed(input: &Input, kind: Kind, settings: &Settings) -> Result<bool> {
+        Ok(kind.packing != Packing::Plain
+            || sheet_decoder(kind).is_some()
+            || is_text(kind) && encoding_of(&input.read(0..3)?, settings) != UTF_8)
+    }
+
+    /// The kind of the copy, if that has to be decoded in its turn, as that of a packed workbook has.
+    pub fn next_kind(kind: Kind) -> Option<Kind> {
+        let is_packed_workbook = kind.packing != Packing::Plain && sheet_decoder(kind).is_some();
+        is_packed_workbook.then_some(Kind { packing: Packing::Plain, ..kind })
+    }
+
+    /// The most bytes that a source of `len` bytes can give its reader.
+    pub fn most_bytes(kind: Kind, len: u64) -> u64 {
+        let unpacked = kind.packing.most_bytes(len);
+        if sheet_decoder(kind).is_some() { unpacked_limit(unpacked) } else { unpacked }
+    }
+
+    /// The memory that decoding a source of `len` bytes usually takes. A workbook's strings are all held.
+    pub fn weight(kind: Kind, len: u64) -> u64 {
+        let strings = if sheet_decoder(kind).is_some() { len.saturating_mul(8).min(512 << 20) } else { 0 };
+        kind.packing.weight() + strings
+    }
+
+    pub fn new(input: &Input, kind: Kind, settings: &Settings) -> Result<Self> {
+        Ok(Self(match sheet_decoder(kind).filter(|_| kind.packing == Packing::Plain) {
+            Some(decode) => Stage::Sheet(SheetText::new(decode, input.clone(), Arc::new(settings.clone()))),
+            None => Stage::Bytes(PlainBytes::new(input, kind, settings)?.into()),
+        }))
+    }
+
+    /// Each block takes about the same time, and may be empty.
+    pub fn next_block(&mut self) -> Result<Option<&[u8]>> {
+        match &mut self.0 {
+            Stage::Bytes(bytes) => bytes.next_block(),
+            Stage::Sheet(text) => text.next_block(),
+        }
+    }
+
+    /// Tells the copy what it was made from.
+    pub fn describe(self, copy: &mut Input) {
+        match self.0 {
+            Stage::Bytes(bytes) => {
+                copy.encoding = bytes.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name()
+            }
+            Stage::Sheet(text) => copy.sheet = text.sheet.map(Arc::new),
+        }
+    }
+}
+
+/// The plain bytes of a source. Text comes as UTF-8.
 ///
 /// Invalid bytes become 0xFF, which is not UTF-8 either, so the reader reports them with their line.
-pub(crate) struct Unpacker {
+struct PlainBytes {
     packed: Packed,
     /// `None` for a format that is not text.
     decoder: Option<Decoder>,
@@ -32,30 +104,18 @@ pub(crate) struct Unpacker {
     has_ended: bool,
 }
 
-impl Unpacker {
-    /// Whether the source cannot be read as it is.
-    pub fn is_needed(input: &Input, kind: Kind, settings: &Settings) -> Result<bool> {
-        let is_text = kind.text_reader().is_some();
-        Ok(kind.packing != Packing::Plain || is_text && encoding_of(&input.read(0..3)?, settings) != UTF_8)
-    }
-
-    pub fn new(input: &Input, kind: Kind, settings: &Settings) -> Result<Self> {
+impl PlainBytes {
+    fn new(input: &Input, kind: Kind, settings: &Settings) -> Result<Self> {
         let (mut packed, mut block) = (Packed::new(input, kind.packing)?, Vec::new());
         packed.read_block(&mut block)?;
         if block.starts_with(b"\xff\xfe\0\0") {
             return Err(misnamed(kind.format.name, &block));
         }
-        let decoder =
-            kind.text_reader().map(|_| encoding_of(&block, settings).new_decoder_with_bom_removal());
+        let decoder = is_text(kind).then(|| encoding_of(&block, settings).new_decoder_with_bom_removal());
         Ok(Self { packed, decoder, block, text: Vec::new(), has_ended: false })
     }
 
-    /// The name of the encoding that the text was in.
-    pub fn encoding(&self) -> &'static str {
-        self.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name()
-    }
-
-    pub fn next_block(&mut self) -> Result<Option<&[u8]>> {
+    fn next_block(&mut self) -> Result<Option<&[u8]>> {
         if self.has_ended {
             return Ok(None);
         }

@@ -18,12 +18,22 @@ pub(crate) struct Input {
     bytes_read: Arc<AtomicU64>,
     /// The encoding that the text was decoded from.
     pub encoding: &'static str,
+    /// The sheet that the text was made from, if any.
+    pub sheet: Option<Arc<Sheet>>,
+}
+
+/// What is known of a sheet once all of its text has been made.
+pub(crate) struct Sheet {
+    pub name: String,
+    /// The cells of its longest line.
+    pub width: usize,
+    pub notes: Vec<String>,
 }
 
 impl Input {
     /// Every read adds to `bytes_read`.
     pub fn new(file: Arc<dyn AsFd + Send + Sync>, len: u64, bytes_read: Arc<AtomicU64>) -> Self {
-        Self { file, len, bytes_read, encoding: "UTF-8" }
+        Self { file, len, bytes_read, encoding: "UTF-8", sheet: None }
     }
 
     #[cfg(any(test, fuzzing))]

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::input::Input;
 use super::schema::Field;
+use super::sheet::SheetDecoder;
 use super::source::TableSource;
 use super::survey::TextReader;
 use crate::error::Result;
@@ -30,6 +31,8 @@ pub(crate) struct SourceFormat {
 pub(crate) enum Reader {
     Typed(TypedReader),
     Text(TextReader),
+    /// A sheet is turned into text first, and the reader is given that.
+    Sheet(TextReader, SheetDecoder),
 }
 
 /// For a format that states its schema and its groups.

@@ -31,7 +31,7 @@ impl Conversion {
         let (input, settings) = (self.input.clone(), self.settings.clone());
         match &self.from.format.reader {
             Reader::Typed(reader) => (reader.open)(input, settings),
-            Reader::Text(reader) => (reader.open)(input, settings, plan),
+            Reader::Text(reader) | Reader::Sheet(reader, _) => (reader.open)(input, settings, plan),
         }
     }
 }

@@ -153,7 +153,7 @@ pub(crate) fn describe(conversion: &Conversion) -> Result<(Vec<Field>, Vec<Colum
     let renderer = Renderer::open(conversion, &[], &BTreeSet::new())?;
     let schema = match &conversion.from.format.reader {
         Reader::Typed(TypedReader { stored_schema: Some(read), .. }) => read(&conversion.input)?,
-        Reader::Typed(_) | Reader::Text(_) => renderer.source.schema().to_vec(),
+        Reader::Typed(_) | Reader::Text(_) | Reader::Sheet(..) => renderer.source.schema().to_vec(),
     };
     Ok((schema, renderer.columns()))
 }

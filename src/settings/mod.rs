@@ -2,8 +2,8 @@
 //!
 //! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
 
-mod output;
 mod glob;
+mod output;
 mod rules;
 mod values;
 

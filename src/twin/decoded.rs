@@ -1,4 +1,4 @@
-//! Plain copies of the sources that are compressed or not UTF-8, which can be read at any offset.
+//! Plain copies of the sources that are compressed, not UTF-8 or workbooks, which can be read at any offset.
 //!
 //! A copy stays while its source is open, and lingers for a while after it was made. When the copies run out
 //! of room, those that are not being read at that moment go, and are made again when they are needed.
@@ -31,6 +31,7 @@ const MOST_LINGERING: u64 = 16;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Other work gets a turn after this much.
 const TURN_BYTES: u64 = 8 << 20;
+const TURN_BLOCKS: u64 = 32;
 
 #[derive(Clone)]
 pub(super) struct DecodedCopy {
@@ -87,7 +88,7 @@ impl DecodedCopies {
             return Ok(copy.clone());
         }
         let make = self.clone().fill(slot.clone(), raw.clone());
-        slot.running.join((), queue, slot.kind.packing.weight(), |_| ((), make)).await
+        slot.running.join((), queue, Unpacker::weight(slot.kind, raw.len()), |_| ((), make)).await
     }
 
     async fn fill(self: Arc<Self>, slot: Arc<Slot>, raw: Input) -> Result<DecodedCopy> {
@@ -104,25 +105,41 @@ impl DecodedCopies {
 
     /// The text of `raw`, or at least the first `enough` bytes of it.
     pub async fn start(&self, slot: &Slot, raw: &Input, enough: u64) -> Result<Input> {
+        let Some(next_kind) = Unpacker::next_kind(slot.kind) else {
+            return self.decode(raw, slot.kind, &slot.settings, enough, 0).await;
+        };
+        let unpacked = self.decode(raw, slot.kind, &slot.settings, u64::MAX, 0).await?;
+        self.decode(&unpacked, next_kind, &slot.settings, enough, unpacked.len()).await
+    }
+
+    /// The caller itself holds `held` bytes of the room, and so they are not waited for.
+    async fn decode(
+        &self,
+        raw: &Input,
+        kind: Kind,
+        settings: &Settings,
+        enough: u64,
+        held: u64,
+    ) -> Result<Input> {
         loop {
-            let mut unpacker = Unpacker::new(raw, slot.kind, &slot.settings)?;
+            let mut unpacker = Unpacker::new(raw, kind, settings)?;
             let mut file = self
                 .scratch
                 .create()
                 .map_err(|cause| Fault::io("make a file for the decoded copy", cause))?;
             let Err(error) =
-                self.unpack(&mut unpacker, &mut file, enough, slot.kind.packing.weight()).await?
+                self.unpack(&mut unpacker, &mut file, enough, Unpacker::weight(kind, raw.len())).await?
             else {
                 self.decodes.fetch_add(1, Relaxed);
                 let len = file.len();
                 let mut input = Input::new(Arc::new(file), len, Arc::default());
-                input.encoding = unpacker.encoding();
+                unpacker.describe(&mut input);
                 return Ok(input);
             };
             // Two copies that each waited with a part of the room would wait for good.
             let of_others = self.scratch.used().saturating_sub(file.len());
             drop((file, unpacker));
-            if !self.wait_for_less_than(of_others).await {
+            if of_others <= held || !self.wait_for_less_than(of_others).await {
                 return Err(no_room(error));
             }
         }
@@ -136,7 +153,7 @@ impl DecodedCopies {
         enough: u64,
         weight: u64,
     ) -> Result<Result<(), AppendError>> {
-        let mut turn_end = TURN_BYTES;
+        let mut blocks = 0;
         while file.len() < enough
             && let Some(block) = unpacker.next_block()?
         {
@@ -147,9 +164,9 @@ impl DecodedCopies {
             if appended.is_err() {
                 return Ok(appended);
             }
-            if file.len() >= turn_end {
+            blocks += 1;
+            if blocks % TURN_BLOCKS == 0 {
                 pause(weight).await;
-                turn_end = file.len() + TURN_BYTES;
             }
         }
         Ok(Ok(()))
@@ -158,7 +175,7 @@ impl DecodedCopies {
     /// Whether the copies come to take less than `bytes` in good time.
     async fn wait_for_less_than(&self, bytes: u64) -> bool {
         let started = Instant::now();
-        while bytes > 0 && started.elapsed() < PATIENCE {
+        while started.elapsed() < PATIENCE {
             Delay::new(Duration::from_millis(20)).await;
             self.drop_idle();
             if self.scratch.used() < bytes {

@@ -44,7 +44,7 @@ impl SourceFile {
 
     /// The most bytes that a pass over it can have to go through.
     pub fn most_bytes(&self) -> u64 {
-        self.kind.packing.most_bytes(self.stamp.size)
+        crate::format::Unpacker::most_bytes(self.kind, self.stamp.size)
     }
 
     /// Whether its name still leads to this version, or to one that has only grown.

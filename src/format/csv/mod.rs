@@ -44,6 +44,13 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
     }),
 };
 
+/// Finds and types the table in the text of a [`Sheet`](crate::model::Sheet).
+pub(super) const SHEET_READER: TextReader = TextReader {
+    survey: |survey| Box::pin(read::survey_sheet(survey)),
+    open: read::open,
+    shared_typing: None,
+};
+
 pub(super) static SINK: SinkFormat = SinkFormat {
     extension: ".csv",
     cuts: Cuts::Hidden,

@@ -7,7 +7,7 @@ use crate::error::excerpt;
 use crate::infer::cell::{Cell, Class, Classifier, Value};
 use crate::infer::quick::{self, Quick};
 use crate::infer::{Evidence, Place, Reading, marks};
-use crate::model::{Column, LeafType, Physical, Values};
+use crate::model::{Column, LeafType, Physical, Sheet, Values};
 use crate::settings::{ColumnType, NumberStyle};
 use crate::simd::{Compare, Kernel, dispatch};
 
@@ -18,6 +18,7 @@ pub(super) struct Cells<'a> {
     pub classifier: &'a Classifier,
     /// Whether the quick readers may be used.
     pub is_usual: bool,
+    pub is_sheet: bool,
     pub place_of_row: &'a dyn Fn(usize) -> Place,
 }
 
@@ -77,6 +78,9 @@ impl Builder {
         }
         let is_quick = cells.is_usual && self.reading.style == NumberStyle::Point;
         match self.reading.kind {
+            _ if cells.is_sheet => {
+                (0..cells.block.rows()).for_each(|row| self.add_of_sheet(cells, row, column))
+            }
             ColumnType::Text => self.add_text(cells, column),
             ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer),
             ColumnType::Double if is_quick => add_words!(Number, quick::double),
@@ -137,8 +141,14 @@ impl Builder {
         self.nulls.push((self.values.len() + self.nulls.len()) as u32);
     }
 
-    fn observe<'a>(&mut self, cells: &Cells, row: usize, content: &'a [u8]) -> Cell<'a> {
-        let cell = cells.classifier.classify(content, self.pin);
+    fn observe<'a>(
+        &mut self,
+        cells: &Cells,
+        row: usize,
+        content: &'a [u8],
+        pin: Option<ColumnType>,
+    ) -> Cell<'a> {
+        let cell = cells.classifier.classify(content, pin);
         self.evidence.observe(&cell, || ((cells.place_of_row)(row), excerpt(content)));
         cell
     }
@@ -150,7 +160,33 @@ impl Builder {
             return self.push_null();
         }
         let (content, _) = unquote(field, cells.quote);
-        let value = self.observe(cells, row, &content).value(self.reading);
+        let value = self.observe(cells, row, &content, self.pin).value(self.reading);
+        self.push_typed(value);
+    }
+
+    /// A cell that the sheet has as text is read as nothing else, unless its column is pinned.
+    #[inline(never)]
+    fn add_of_sheet(&mut self, cells: &Cells, row: usize, column: usize) {
+        let field = &cells.block.text[cells.block.field(row, column)];
+        if field.is_empty() || field == Sheet::NULL {
+            return self.push_null();
+        }
+        let (content, is_text) = unquote(field, cells.quote);
+        let content = Sheet::unescape(content);
+        let cell = self.observe(cells, row, &content, self.pin.or(is_text.then_some(ColumnType::Text)));
+        if self.reading.kind != ColumnType::Text {
+            self.push_typed(cell.value(self.reading));
+        } else if cells.classifier.is_listed_null(&content) {
+            self.push_null();
+        } else {
+            let strings = &mut self.values.strings;
+            strings.data.extend_from_slice(&content);
+            strings.ends.push(strings.data.len());
+        }
+    }
+
+    /// `None` is a cell that contradicts the reading.
+    fn push_typed(&mut self, value: Option<Value>) {
         self.is_contradicted |= value.is_none();
         match (value, leaf_type(self.reading.kind).physical) {
             (Some(Value::Word(word)), _) => self.values.words.push(word),
@@ -201,7 +237,7 @@ impl Builder {
 
     #[inline(never)]
     fn observe_text(&mut self, cells: &Cells, row: usize, field: Range<usize>) {
-        self.observe(cells, row, &unquote(&cells.block.text[field], cells.quote).0);
+        self.observe(cells, row, &unquote(&cells.block.text[field], cells.quote).0, self.pin);
     }
 
     /// Whether the column has had anything but nulls since it was last cleared.

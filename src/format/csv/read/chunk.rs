@@ -35,6 +35,8 @@ pub(super) struct Grammar {
     pub dialect: Dialect,
     /// A row with fewer fields is short.
     pub named: usize,
+    /// A blank line is then a null.
+    pub has_one_column: bool,
     /// One for each field of the header. A row with more is long.
     pub pins: Vec<Option<ColumnType>>,
     pub end: u64,
@@ -240,13 +242,15 @@ impl Pass<'_> {
     }
 
     fn build(&mut self, block: Block, window: &[u8], start_of_row: impl Fn(usize) -> usize) {
-        let Reader { classifier, grammar, may_hurry, .. } = self.reader;
+        let Reader { input, classifier, grammar, may_hurry, .. } = self.reader;
+        let is_sheet = input.sheet.is_some();
         let place_of_row = &|row: usize| place_in(&self.chunk, window, start_of_row(row));
         let cells = Cells {
             block,
             quote: grammar.dialect.quote,
             classifier,
-            is_usual: *may_hurry && classifier.is_usual(),
+            is_usual: *may_hurry && classifier.is_usual() && !is_sheet,
+            is_sheet,
             place_of_row,
         };
         self.builders.iter_mut().enumerate().for_each(|(column, builder)| builder.add(&cells, column));
@@ -339,7 +343,7 @@ impl Pass<'_> {
             return false;
         }
         if is_blank {
-            let is_kept = settings.keep_empty_rows || (grammar.pins.len() == 1 && fields == 1);
+            let is_kept = settings.keep_empty_rows || (grammar.has_one_column && fields == 1);
             if !is_kept && fields > 1 {
                 self.flag(Flaw::BareRow, false, text, at);
             }
@@ -351,7 +355,7 @@ impl Pass<'_> {
                 return false;
             }
             self.chunk.widest = self.chunk.widest.max(overhang);
-        } else if fields < grammar.named {
+        } else if fields < grammar.named && self.reader.input.sheet.is_none() {
             self.flag(Flaw::Short { fields }, settings.strict, text, at);
         }
         true

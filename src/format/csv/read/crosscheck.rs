@@ -15,6 +15,7 @@ pub(crate) fn check_fast_against_plain(input: &Input, settings: &Arc<Settings>) 
     let grammar = Grammar {
         dialect: shape.dialect,
         named: shape.named(),
+        has_one_column: shape.has_one_column(),
         pins,
         end: shape.data.end,
         is_growing: false,

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::split::plain::{self, Fields, Stop};
 use super::split::{Dialect, unquote};
 use crate::infer::cell::{Class, Classifier};
+use crate::model::Sheet;
 use crate::settings::ColumnType;
 
 const MOST_ROWS: usize = 300;
@@ -24,12 +25,16 @@ pub(super) struct Sample {
     pub remarks: usize,
     /// What ended it, unless it has enough rows or all of them.
     pub stop: Option<Stop>,
+    is_sheet: bool,
 }
 
 pub(super) struct Row {
     pub bytes: Range<usize>,
-    first_field: usize,
+    /// Its fields among those of the sample.
+    stored: Range<usize>,
     pub fields: usize,
+    /// The empty fields at its start that were taken off it.
+    pub margin: usize,
     /// How many fields hold something, and how many there are up to the last of those.
     filled: usize,
     pub used: usize,
@@ -61,8 +66,14 @@ pub(super) enum FirstRow {
 
 impl Sample {
     pub fn new(text: &[u8], mut at: usize, is_last: bool, dialect: Dialect) -> Self {
-        let mut sample =
-            Self { dialect, fields: Fields::default(), rows: Vec::new(), remarks: 0, stop: None };
+        let mut sample = Self {
+            dialect,
+            fields: Fields::default(),
+            rows: Vec::new(),
+            remarks: 0,
+            stop: None,
+            is_sheet: false,
+        };
         let mut follows_blank = false;
         while at < text.len() && sample.rows.len() < MOST_ROWS + sample.remarks.min(MOST_REMARKS) {
             let first_field = sample.fields.len();
@@ -77,8 +88,9 @@ impl Sample {
                 sample.remarks += usize::from(sample.remarks == sample.rows.len() && text[at] == b'#');
                 sample.rows.push(Row {
                     bytes: at..record.next,
-                    first_field,
+                    stored: first_field..first_field + record.fields,
                     fields: record.fields,
+                    margin: 0,
                     filled: (0..=last).filter(is_filled).count(),
                     used: last + 1,
                     has_stray: record.stray.is_some(),
@@ -95,15 +107,37 @@ impl Sample {
         sample
     }
 
+    /// Makes the rows of a sheet look as a spreadsheet would export them: all of one width, and
+    /// without the empty columns to the left of the table. A title may stand further left.
+    pub fn of_sheet(mut self) -> Self {
+        let indent = |row: &Row| row.stored.clone().take_while(|&at| self.fields.get(at).is_empty()).count();
+        let margin = self.rows.iter().filter(|row| row.filled > 1).map(indent).min();
+        for row in &mut self.rows {
+            row.margin = indent(row).min(margin.unwrap_or(usize::MAX));
+            row.stored.start += row.margin;
+            row.used -= row.margin;
+        }
+        let width = self.rows.iter().map(|row| row.used).max().unwrap_or(0);
+        self.rows.iter_mut().for_each(|row| row.fields = width);
+        Self { is_sheet: true, ..self }
+    }
+
     /// A cell's content, and whether it is quoted.
     pub fn cell(&self, row: &Row, column: usize) -> (Cow<'_, [u8]>, bool) {
-        let field = if column < row.fields { self.fields.get(row.first_field + column) } else { &[] };
-        unquote(field, self.dialect.quote)
+        let field = row.stored.clone().nth(column).map_or(&[][..], |field| self.fields.get(field));
+        match unquote(field, self.dialect.quote) {
+            (content, true) if self.is_sheet => (Sheet::unescape(content), true),
+            _ if self.is_sheet && field == Sheet::NULL => (Cow::default(), false),
+            cell => cell,
+        }
     }
 
     /// Codes of digits and amounts of money count as numbers here, since they are not names.
     pub fn class(&self, row: &Row, column: usize, classifier: &Classifier) -> Option<Class> {
-        let (text, _) = self.cell(row, column);
+        let (text, is_quoted) = self.cell(row, column);
+        if self.is_sheet && is_quoted {
+            return classifier.classify(&text, Some(ColumnType::Text)).class();
+        }
         match classifier.classify(&text, None).class()? {
             Class::Text => classifier.classify(&text, Some(ColumnType::Double)).class(),
             class => Some(class),

@@ -3,6 +3,9 @@
 //! [`shape`] finds the dialect and the header from the start of the file. [`survey`](mod@survey)
 //! then cuts the rest into chunks, and each [`chunk`] is split and typed by one worker, under the
 //! [`plan`] that the evidence so far supports.
+//!
+//! It also reads the text of a [`Sheet`](crate::model::Sheet). There the dialect is fixed, a quoted
+//! cell is text unless its column is pinned, and no row is short or long.
 
 mod builder;
 mod chunk;
@@ -22,7 +25,7 @@ mod survey;
 pub(crate) use self::crosscheck::check_fast_against_plain;
 pub(super) use self::shape::header_key;
 pub(super) use self::source::open;
-pub(super) use self::survey::{gather_evidence, survey};
+pub(super) use self::survey::{gather_evidence, survey, survey_sheet};
 
 /// The longest record that is read.
 const MAX_RECORD: usize = 128 << 20;

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use super::MAX_RECORD;
 use super::chunk::{Flaw, MOST_PADDING, Reader};
-use super::split::Dialect;
+use super::split::plain::{self, Fields};
+use super::split::{Dialect, unquote};
 use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt, printable};
 use crate::infer::cell::Class;
 use crate::infer::{Doubt, Evidence, Place, Witness, marks};
-use crate::model::{DialectPart, Input, MAX_COLUMNS};
+use crate::model::{DialectPart, Input, MAX_COLUMNS, Sheet};
 use crate::settings::{BadRows, Settings, toml_string};
 
 const TOTAL_LABELS: &[&str] = &[
@@ -40,6 +41,16 @@ fn remedy(effect: &'static str, setting: impl Into<String>) -> Option<Remedy> {
     Some(Remedy { effect, setting: setting.into() })
 }
 
+/// What messages call a line of this text.
+pub(super) fn line_word(input: &Input) -> &'static str {
+    if input.sheet.is_some() { "row" } else { "line" }
+}
+
+/// A cell and where it is, as `"x" at line 7`.
+pub(super) fn cited(witness: &Witness, input: &Input) -> String {
+    format!("\"{}\" at {} {}", witness.cell, line_word(input), witness.place.line())
+}
+
 pub(super) fn pin_setting(column: &str, kind: impl std::fmt::Display) -> String {
     format!("types = {{ {} = \"{kind}\" }}", toml_string(column))
 }
@@ -67,6 +78,9 @@ impl<'a> Diagnostics<'a> {
         let (settings, dialect) = (self.settings, self.dialect);
         let symbol = |byte: Option<u8>| byte.map_or("none".into(), |byte| char::from(byte).to_string());
         let part = |name: &str, value: String, is_set| DialectPart { name: name.into(), value, is_set };
+        if let Some(sheet) = &self.input.sheet {
+            return vec![part("sheet", sheet.name.clone(), settings.sheet.is_some())];
+        }
         let space = if dialect.spaced { " " } else { "" };
         let mut parts = vec![
             part(
@@ -80,6 +94,21 @@ impl<'a> Diagnostics<'a> {
         ];
         parts.extend(dialect.comment.map(|comment| part("comment", symbol(Some(comment)), true)));
         parts
+    }
+
+    /// The start of a whole row. That of a sheet is shown as its cells, with spaces between them.
+    pub fn row_excerpt(&self, row: &[u8]) -> String {
+        if self.input.sheet.is_none() {
+            return excerpt(row.trim_ascii());
+        }
+        let mut fields = Fields::default();
+        let _ = plain::record(row, 0, true, self.dialect, &mut fields);
+        let filled = (0..fields.len())
+            .map(|at| fields.get(at))
+            .filter(|&field| !field.is_empty() && field != Sheet::NULL);
+        let cells: Vec<_> =
+            filled.map(|field| Sheet::unescape(unquote(field, self.dialect.quote).0)).collect();
+        excerpt(&cells.join(&b' '))
     }
 
     /// The line that `place` is in, or the part of a long one around it.
@@ -112,6 +141,12 @@ impl<'a> Diagnostics<'a> {
     }
 
     pub fn fault(&self, place: Place, problem: String, remedy: Option<Remedy>) -> Fault {
+        if let Some(sheet) = &self.input.sheet {
+            let advice = remedy
+                .map_or(String::new(), |remedy| format!(". To {}, set {}", remedy.effect, remedy.setting));
+            let name = excerpt(sheet.name.as_bytes());
+            return Fault::Sheet(format!("sheet \"{name}\", row {}: {problem}{advice}", place.line()));
+        }
         let parts = self.dialect_parts();
         let parts = parts
             .iter()
@@ -191,14 +226,18 @@ impl<'a> Objection<'a> {
         doubt: Doubt,
         column: &str,
         evidence: &'a Evidence,
-        settings: &Settings,
+        reader: &Reader,
         lines_after: impl Fn(Place) -> u64,
     ) -> Option<Self> {
         let as_text = || remedy("keep it as text", pin_setting(column, "text"));
         let (witness, reason, remedy) = match doubt {
             Doubt::Misfit(class, marks) => {
                 let witness = evidence.last(marks)?;
+                let is_sheet = reader.input.sheet.is_some();
                 let reason = match class {
+                    Class::Bool if is_sheet => "is not stored as true or false",
+                    Class::Number if is_sheet => "is not stored as a number like the others",
+                    _ if is_sheet => "is not stored as a date like the others",
                     Class::Bool => "is not true or false",
                     Class::Number if marks == marks::BARE_EXPONENT => "looks more like a code than a number",
                     Class::Number => "is not a number like the others",
@@ -211,9 +250,21 @@ impl<'a> Objection<'a> {
                     _ if is_code && class == Class::Number => {
                         remedy("read it as numbers all the same", pin_setting(column, "double"))
                     }
+                    _ if is_sheet
+                        && class == Class::Temporal
+                        && witness.cell.starts_with(|c: char| c.is_ascii_digit()) =>
+                    {
+                        remedy(
+                            "read dates that are stored as text",
+                            pin_setting(
+                                column,
+                                if evidence.has(marks::HAS_TIME) { "timestamp" } else { "date" },
+                            ),
+                        )
+                    }
                     after @ 0..3 => remedy(
                         "leave out a footer (null_values makes a word null)",
-                        footer_setting(settings, after + 1),
+                        footer_setting(&reader.settings, after + 1),
                     ),
                     _ if class == Class::Temporal => remedy(
                         "read that as null (date_format adds a spelling)",
@@ -268,12 +319,16 @@ impl<'a> Objection<'a> {
         Some(Self { witness, reason, remedy: remedy? })
     }
 
-    pub fn cause(&self) -> String {
-        format!("\"{}\" at line {} {}", self.witness.cell, self.witness.place.line(), self.reason)
+    pub fn cause(&self, input: &Input) -> String {
+        format!("{} {}", cited(self.witness, input), self.reason)
     }
 
-    pub fn note(&self, column: &str) -> String {
+    pub fn note(&self, column: &str, input: &Input) -> String {
         let Remedy { effect, setting } = &self.remedy;
-        format!("column \"{}\" stays text: {}. To {effect}, set {setting}", printable(column), self.cause())
+        format!(
+            "column \"{}\" stays text: {}. To {effect}, set {setting}",
+            printable(column),
+            self.cause(input)
+        )
     }
 }

@@ -9,7 +9,7 @@ use super::chunk::{Chunk, Grammar, Reader, Tally};
 use super::shape::Shape;
 use crate::digest::Digest;
 use crate::infer::{Evidence, Proofs, Reading, SharedSchema, Verdict, decide};
-use crate::model::{Column, Decoder, Extent, Field, FieldKind, HeldRows, Repetition, names};
+use crate::model::{Column, Decoder, Extent, Field, FieldKind, HeldRows, Repetition};
 use crate::settings::ColumnType;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ impl Findings {
     pub fn names(&self, shape: &Shape) -> Vec<String> {
         let given = |field: usize| shape.names.get(field).cloned().unwrap_or_default();
         let last = (0..self.is_used.len()).rfind(|&field| self.is_used[field] || !given(field).is_empty());
-        names::unique((0..=last.unwrap_or(0)).map(given))
+        shape.unique_names(last.map_or(shape.margin, |last| last.max(shape.margin)) + 1)
     }
 }
 
@@ -120,6 +120,7 @@ impl Decision {
             let column = (readings[field].kind, Some(field));
             match sibling {
                 Some(at) => columns[at] = column,
+                None if field < shape.margin && !findings.is_used[field] => {}
                 None => {
                     columns.push(column);
                     names.push(name.clone());

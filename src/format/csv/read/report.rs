@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use super::chunk::{Flaw, Reader};
-use super::notes::{Diagnostics, Objection, pin_setting};
+use super::notes::{Diagnostics, Objection, cited, pin_setting};
 use super::plan::{Decision, Findings};
 use super::shape::Shape;
 use crate::error::{Remedy, Result, counted, printable};
@@ -22,7 +22,7 @@ fn objection<'a>(
     name: &str,
     doubt: Doubt,
 ) -> Option<Objection<'a>> {
-    Objection::new(doubt, name, &findings.evidence[field], &reader.settings, |place| {
+    Objection::new(doubt, name, &findings.evidence[field], reader, |place| {
         findings.lines.saturating_sub(place.line())
     })
 }
@@ -73,7 +73,7 @@ pub(super) fn report(
     notes
         .extend(findings.tally.0.iter().map(|&(flaw, place, count)| diagnostics.tallied(flaw, place, count)));
     let dropped = findings.evidence.len() - decision.alone.len();
-    if dropped > 0 {
+    if dropped > 0 && reader.input.sheet.is_none() {
         notes.push(format!(
             "dropped {} at the end with neither a name nor a value",
             counted(dropped as u64, "column")
@@ -108,7 +108,7 @@ pub(super) fn report(
     let may_be_strict =
         !findings.tally.0.iter().any(needs_leniency) && decision.alone.len() <= shape.names.len();
     pin.extend(may_be_strict.then(|| "strict = true".into()));
-    pin.extend(pinned_types(findings, decision));
+    pin.extend(pinned_types(reader, findings, decision));
     Ok(Report { dialect, columns: columns.collect(), notes, pin, ..Report::default() })
 }
 
@@ -120,9 +120,8 @@ fn column_notes(reader: &Reader, findings: &Findings, decision: &Decision) -> Ve
         let (reading, evidence) = (decision.plan.readings[field], &findings.evidence[field]);
         let doubt = alone.doubt.filter(|_| reading == Reading::TEXT);
         let note = match doubt {
-            Some(doubt) => {
-                objection(reader, findings, field, name, doubt).map(|objection| objection.note(name))
-            }
+            Some(doubt) => objection(reader, findings, field, name, doubt)
+                .map(|objection| objection.note(name, &reader.input)),
             None => caution(reader, decision, field, evidence)
                 .map(|caution| format!("column \"{}\" {caution}", printable(name))),
         };
@@ -154,10 +153,9 @@ fn caution(reader: &Reader, decision: &Decision, field: usize, evidence: &Eviden
     }
     if let Some(witness) = evidence.first(marks::PADDED) {
         return Some(format!(
-            "is pinned to {}, which drops leading zeros, first of \"{}\" at line {}",
+            "is pinned to {}, which drops leading zeros, first of {}",
             reading.kind,
-            witness.cell,
-            witness.place.line()
+            cited(witness, &reader.input)
         ));
     }
     let delimiter = reader.grammar.dialect.delimiter;
@@ -180,11 +178,7 @@ fn caution(reader: &Reader, decision: &Decision, field: usize, evidence: &Eviden
         ),
     };
     let witness = evidence.first(marks)?;
-    Some(format!(
-        "reads \"{}\" at line {} as {meaning}; if that is wrong, set {remedy}",
-        witness.cell,
-        witness.place.line()
-    ))
+    Some(format!("reads {} as {meaning}; if that is wrong, set {remedy}", cited(witness, &reader.input)))
 }
 
 fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) -> String {
@@ -192,7 +186,7 @@ fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) 
     let reading = decision.plan.readings[field];
     let because = |marks, fact: &str| {
         let witness = evidence.first(marks)?;
-        Some(format!("\"{}\" at line {} {fact}", witness.cell, witness.place.line()))
+        Some(format!("{} {fact}", cited(witness, &reader.input)))
     };
     let why = match reading.kind {
         _ if reader.pin(field).is_some() => Some("the settings say so".into()),
@@ -200,7 +194,8 @@ fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) 
             Some("it is typed together with the other files of its folder".into())
         }
         ColumnType::Text => match alone.doubt {
-            Some(doubt) => objection(reader, findings, field, name, doubt).map(|objection| objection.cause()),
+            Some(doubt) => objection(reader, findings, field, name, doubt)
+                .map(|objection| objection.cause(&reader.input)),
             None => (evidence.values() > 0).then(|| "most values are text".into()),
         },
         ColumnType::Bool => Some("every value is true or false".into()),
@@ -227,7 +222,7 @@ fn why(reader: &Reader, findings: &Findings, decision: &Decision, field: usize) 
 }
 
 /// A style or an order is pinned only if it serves every column that needs one.
-fn pinned_types(findings: &Findings, decision: &Decision) -> Vec<String> {
+fn pinned_types(reader: &Reader, findings: &Findings, decision: &Decision) -> Vec<String> {
     let columns = || decision.plan.readings.iter().zip(&findings.evidence);
     let shows_style =
         marks::SURELY_REAL | marks::SPACED | marks::in_both_styles(style::UNPROVEN | style::PROOF);
@@ -239,10 +234,17 @@ fn pinned_types(findings: &Findings, decision: &Decision) -> Vec<String> {
         values.dedup();
         (values.len() == 1).then(|| format!("{key} = \"{}\"", values[0]))
     };
-    let types = decision.alone.iter().zip(&decision.plan.readings);
-    let types =
-        types.map(|((name, _), reading)| format!("types.{} = \"{}\"", toml_string(name), reading.kind));
+    let mut kept: Vec<usize> = decision.plan.columns.iter().filter_map(|&(_, field)| field).collect();
+    kept.sort_unstable();
+    let types = kept.into_iter().map(|field| {
+        format!(
+            "types.{} = \"{}\"",
+            toml_string(&decision.alone[field].0),
+            decision.plan.readings[field].kind
+        )
+    });
     only("decimal", styles.map(|(reading, _)| reading.style.to_string()).collect())
+        .filter(|_| reader.input.sheet.is_none())
         .into_iter()
         .chain(only("date_order", orders.map(|(reading, _)| reading.order.to_string()).collect()))
         .chain(types)

@@ -5,15 +5,15 @@ use std::ops::Range;
 use super::MAX_RECORD;
 use super::chunk::Flaw;
 use super::header::FirstRow;
-use super::notes::Diagnostics;
+use super::notes::{Diagnostics, line_word};
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
 use crate::digest::Digest;
-use crate::error::{Fault, Result, counted, excerpt};
+use crate::error::{Fault, Result, counted};
 use crate::infer::Place;
 use crate::infer::cell::Classifier;
-use crate::model::{Input, misnamed, recognise};
+use crate::model::{Input, misnamed, names, recognise};
 use crate::settings::Settings;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -25,6 +25,8 @@ pub(super) struct Shape {
     pub dialect: Dialect,
     /// Trimmed. Blank where the file gives none.
     pub names: Vec<String>,
+    /// The columns of a sheet to the left of its table, as far as the first rows show.
+    pub margin: usize,
     pub has_header: bool,
     /// The lines above the table, not counting a `sep=` line.
     pub skipped_lines: u64,
@@ -74,7 +76,10 @@ impl Shape {
     /// `None` asks for a longer sample.
     fn from_sample(input: &Input, text: &[u8], is_last: bool, settings: &Settings) -> Result<Option<Self>> {
         let mut start = if text.starts_with(BOM) { BOM.len() } else { 0 };
-        check_is_text(&text[start..])?;
+        let is_sheet = input.sheet.is_some();
+        if !is_sheet {
+            check_is_text(&text[start..])?;
+        }
         let is_fenced = text[start..].starts_with(FENCE) && settings.skip_rows.is_none();
         if is_fenced {
             start = next_line(text, start).unwrap_or(text.len());
@@ -88,9 +93,15 @@ impl Shape {
             start = next_line(text, start).unwrap_or(text.len());
         }
         let classifier = &Classifier::new(settings);
-        let found =
-            Sniffer { text, start, is_last, settings: declared.as_ref().unwrap_or(settings), classifier }
-                .choose();
+        let found = Sniffer {
+            text,
+            start,
+            is_last,
+            is_sheet,
+            settings: declared.as_ref().unwrap_or(settings),
+            classifier,
+        }
+        .choose();
 
         // Long records need a longer sample, but an open quote must not make it the whole file.
         let is_all_remarks = found.sample.remarks + 20 > found.sample.rows.len() && text.len() < 4 << 20;
@@ -119,18 +130,21 @@ impl Shape {
         if let Err(invalid) = std::str::from_utf8(&text[start..data_start]) {
             return Err(diagnostics.flaw(Flaw::Encoding, place(start + invalid.valid_up_to()), 0));
         }
-        let name = |column| match has_header {
-            true => String::from_utf8_lossy(&found.sample.cell(first, column).0).trim().to_owned(),
-            false => String::new(),
+        let name = |field: usize| match field.checked_sub(first.margin).filter(|_| has_header) {
+            Some(column) => String::from_utf8_lossy(&found.sample.cell(first, column).0).trim().to_owned(),
+            None => String::new(),
         };
-        let mut notes = remarks(&found, text, settings, place(first.bytes.start).line());
+        let width = input.sheet.as_ref().map_or(first.fields, |sheet| sheet.width);
+        let mut notes = input.sheet.as_ref().map_or_else(Vec::new, |sheet| sheet.notes.clone());
+        notes.extend(remarks(&found, text, &diagnostics, place(first.bytes.start)));
         notes.extend(
             (has_header && first.has_stray)
                 .then(|| "a quote in the header is not doubled, and was kept as text".into()),
         );
         Ok(Some(Self {
             dialect,
-            names: (0..first.fields).map(name).collect(),
+            names: (0..width).map(name).collect(),
+            margin: found.table().iter().map(|row| row.margin).min().unwrap_or(0),
             has_header,
             skipped_lines: count_lines(&text[top_of_file..first.bytes.start]),
             data: data_start as u64..input.len(),
@@ -138,6 +152,19 @@ impl Shape {
             has_broken_lines: found.table().iter().any(|row| count_lines(&text[row.bytes.clone()]) > 1),
             notes,
         }))
+    }
+
+    /// The names that the first `fields` fields have in a twin. Blank ones are numbered from the margin on.
+    pub fn unique_names(&self, fields: usize) -> Vec<String> {
+        let margin = self.margin.min(fields);
+        let given = |field: usize| self.names.get(field).cloned().unwrap_or_default();
+        let mut names = names::unique((margin..fields).chain(0..margin).map(given));
+        names.rotate_right(margin);
+        names
+    }
+
+    pub fn has_one_column(&self) -> bool {
+        self.names.len() == self.margin + 1
     }
 
     /// The number of columns up to the last one that has a name.
@@ -174,25 +201,29 @@ fn separator_line(text: &[u8], start: usize) -> Option<(u8, usize)> {
 }
 
 /// Notes on what was detected, where a person might have expected otherwise.
-fn remarks(found: &Candidate, text: &[u8], settings: &Settings, first_line: u64) -> Vec<String> {
+fn remarks(found: &Candidate, text: &[u8], diagnostics: &Diagnostics, first_row: Place) -> Vec<String> {
+    let (settings, unit) = (diagnostics.settings, line_word(diagnostics.input));
+    let first_line = format!("{unit} {}", first_row.line());
     let mut notes = Vec::new();
     let titles = &found.sample.rows[..found.top.titles];
     if !titles.is_empty() {
-        let quoted =
-            titles.iter().take(5).map(|row| format!("\"{}\"", excerpt(text[row.bytes.clone()].trim_ascii())));
+        let quoted = titles
+            .iter()
+            .take(5)
+            .map(|row| format!("\"{}\"", diagnostics.row_excerpt(&text[row.bytes.clone()])));
         notes.push(format!(
-            "skipped {} above the table, which starts at line {first_line} (skip_rows decides otherwise): {}",
-            counted(titles.len() as u64, "title line"),
+            "skipped {} above the table, which starts at {first_line} (skip_rows decides otherwise): {}",
+            counted(titles.len() as u64, &format!("title {unit}")),
             quoted.collect::<Vec<_>>().join(", ")
         ));
     }
     match found.top.first_row {
         _ if settings.header.is_some() => {}
         FirstRow::Data => notes.push(format!(
-            "line {first_line} reads as data, so the columns are named column_1, ...; if it is a header, set header = true"
+            "{first_line} reads as data, so the columns are named column_1, ...; if it is a header, set header = true"
         )),
         FirstRow::NamesWithNumbers => notes.push(format!(
-            "line {first_line} was taken as the header though it holds numbers or dates; if it is data, set header = false"
+            "{first_line} was taken as the header though it holds numbers or dates; if it is data, set header = false"
         )),
         FirstRow::Names | FirstRow::LikelyNames => {}
     }

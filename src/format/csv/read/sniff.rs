@@ -14,6 +14,7 @@ pub(super) struct Sniffer<'a> {
     pub text: &'a [u8],
     pub start: usize,
     pub is_last: bool,
+    pub is_sheet: bool,
     pub settings: &'a Settings,
     pub classifier: &'a Classifier,
 }
@@ -95,6 +96,7 @@ impl Sniffer<'_> {
 
     fn read(&self, dialect: Dialect) -> Candidate {
         let sample = Sample::new(self.text, self.start, self.is_last, dialect);
+        let sample = if self.is_sheet { sample.of_sheet() } else { sample };
         let top = sample.top(self.settings.skip_rows.is_none(), self.classifier);
         Candidate { sample, top, rival: None }
     }

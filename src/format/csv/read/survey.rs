@@ -22,7 +22,7 @@ use crate::error::{Fault, Result};
 use crate::infer::{Evidence, FileEvidence, Place, Proofs};
 use crate::model::{Extent, Survey, Surveyed, names};
 use crate::pool::{HEAVY, LIGHT, Task};
-use crate::settings::{Escape, Settings};
+use crate::settings::{Escape, NumberStyle, Settings};
 
 const CHUNK: u64 = 16 << 20;
 /// The text that the first plan is guessed from.
@@ -36,6 +36,20 @@ pub(in crate::format::csv) async fn survey(survey: Survey) -> Result<Surveyed> {
     let chunks = pass.chunks.iter().filter(|(_, rows)| *rows > 0).cloned().collect();
     let recipe = Recipe { grammar: pass.reader.grammar.clone(), plan: decision.plan, chunks };
     Ok(Surveyed { plan: serialized(&recipe).into(), report, extents: pass.extents() })
+}
+
+/// The settings that describe a file of text do not apply to a sheet.
+pub(in crate::format::csv) async fn survey_sheet(sheet: Survey) -> Result<Surveyed> {
+    let settings = Settings {
+        delimiter: Some(Some(b',')),
+        spaced: false,
+        quote: Some(Some(b'"')),
+        escape: Some(Escape::Doubled),
+        comment: None,
+        decimal: Some(NumberStyle::Point),
+        ..Settings::clone(&sheet.settings)
+    };
+    survey(Survey { settings: Arc::new(settings), ..sheet }).await
 }
 
 /// The memory that reading and encoding a chunk is expected to take.
@@ -131,8 +145,7 @@ impl<'a> Pass<'a> {
         let shape = Shape::of(&survey.input, detecting, survey.is_growing)?;
         let (types, mut notes) = (&survey.settings.types, Vec::new());
         let mut pins = vec![None; shape.names.len()];
-        let fields =
-            names::find("types", types.keys(), &names::unique(shape.names.iter().cloned()), &mut notes);
+        let fields = names::find("types", types.keys(), &shape.unique_names(shape.names.len()), &mut notes);
         fields
             .into_iter()
             .zip(types.values())
@@ -146,6 +159,7 @@ impl<'a> Pass<'a> {
         let grammar = Grammar {
             dialect: shape.dialect,
             named: shape.named(),
+            has_one_column: shape.has_one_column(),
             pins,
             end: shape.data.end,
             is_growing: survey.is_growing,

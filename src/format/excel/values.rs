@@ -1,0 +1,123 @@
+//! Numbers, dates and times of cells, spelled so that each reads back as its own type and value.
+//!
+//! Times are rounded to a millisecond. A spreadsheet shows no more, and below that a count of days in a double is
+//! mostly noise.
+
+use std::io::Write;
+
+use chrono::{Datelike, NaiveDateTime};
+
+use crate::model::Sheet;
+use crate::time::calendar::date_of;
+
+const DAY_MILLIS: i64 = 86_400_000;
+/// From here on, a double no longer holds every whole number.
+const EXACT_WHOLES: f64 = (1_u64 << 53) as f64;
+/// Days from 1970-01-01.
+const DECEMBER_30_1899: i64 = -25_569;
+const JANUARY_1_1904: i64 = -24_107;
+const YEARS_1_TO_9999: std::ops::Range<i64> = -719_162..2_932_897;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum DateSystem {
+    /// Day 1 is 1900-01-01, and day 60 is a 29 February that 1900 did not have.
+    From1900,
+    /// Day 0 is 1904-01-01.
+    From1904,
+}
+
+impl DateSystem {
+    pub fn new(is_1904: bool) -> Self {
+        if is_1904 { Self::From1904 } else { Self::From1900 }
+    }
+}
+
+pub(super) fn push_number(number: f64, line: &mut Vec<u8>) {
+    if number.fract() == 0.0 && number.abs() <= EXACT_WHOLES {
+        line.extend(itoa::Buffer::new().format(number as i64).as_bytes());
+    } else {
+        line.extend(zmij::Buffer::new().format(number).as_bytes());
+    }
+}
+
+/// `None` for a number of days that is far beyond any date.
+fn millis_of(days: f64) -> Option<i64> {
+    (days.abs() < 1e9).then(|| (days * DAY_MILLIS as f64).round() as i64)
+}
+
+/// A number in a date's format. Below one day it is a time, and outside the calendar it stays a number.
+pub(super) fn push_serial(serial: f64, system: DateSystem, line: &mut Vec<u8>) {
+    let Some(millis) = millis_of(serial) else { return push_number(serial, line) };
+    let (day, time) = (millis.div_euclid(DAY_MILLIS), millis.rem_euclid(DAY_MILLIS));
+    let days = match (system, day) {
+        (_, 0) => return push_clock(time, line),
+        (DateSystem::From1904, _) => JANUARY_1_1904 + day,
+        (DateSystem::From1900, 1..60) => DECEMBER_30_1899 + day + 1,
+        (DateSystem::From1900, 60) => return push_moment((1900, 2, 29), time, line),
+        (DateSystem::From1900, _) => DECEMBER_30_1899 + day,
+    };
+    if YEARS_1_TO_9999.contains(&days) {
+        push_moment(date_of(days), time, line);
+    } else {
+        push_number(serial, line);
+    }
+}
+
+pub(super) fn push_duration(days: f64, line: &mut Vec<u8>) {
+    match millis_of(days) {
+        Some(millis) => push_clock(millis, line),
+        None => push_number(days, line),
+    }
+}
+
+/// A date, a time or both, in ISO 8601.
+pub(super) fn push_iso_moment(text: &str, line: &mut Vec<u8>) {
+    let moment = text.parse::<NaiveDateTime>().ok().filter(|moment| (1..=9999).contains(&moment.year()));
+    if let Some(moment) = moment {
+        let millis = (moment.and_utc().timestamp_micros() + 500).div_euclid(1000);
+        push_moment(date_of(millis.div_euclid(DAY_MILLIS)), millis.rem_euclid(DAY_MILLIS), line);
+    } else if text.bytes().all(|byte| byte.is_ascii_digit() || b"+-:.TZ".contains(&byte)) {
+        line.extend(text.as_bytes());
+    } else {
+        Sheet::push_text(text, line);
+    }
+}
+
+/// A duration such as `PT14H13M00S`, which is also how OpenDocument stores a time of day.
+pub(super) fn push_iso_duration(text: &str, line: &mut Vec<u8>) {
+    match days_of_duration(text) {
+        Some(days) => push_duration(days, line),
+        None => Sheet::push_text(text, line),
+    }
+}
+
+fn days_of_duration(text: &str) -> Option<f64> {
+    let (sign, text) = text.strip_prefix('-').map_or((1.0, text), |rest| (-1.0, rest));
+    let (date, mut time) = text.strip_prefix('P')?.split_once('T').unwrap_or((&text[1..], ""));
+    let mut days = if date.is_empty() { 0.0 } else { date.strip_suffix('D')?.parse().ok()? };
+    for (unit, in_a_day) in [('H', 24.0), ('M', 1440.0), ('S', 86_400.0)] {
+        if let Some((count, rest)) = time.split_once(unit) {
+            days += count.parse::<f64>().ok()? / in_a_day;
+            time = rest;
+        }
+    }
+    time.is_empty().then_some(sign * days)
+}
+
+/// Midnight is left out, so that a column is of dates unless some cell has a time.
+fn push_moment((year, month, day): (i64, u32, u32), time: i64, line: &mut Vec<u8>) {
+    let _ = write!(line, "{year:04}-{month:02}-{day:02}");
+    if time != 0 {
+        line.push(b' ');
+        push_clock(time, line);
+    }
+}
+
+fn push_clock(millis: i64, line: &mut Vec<u8>) {
+    let (sign, seconds, fraction) =
+        (if millis < 0 { "-" } else { "" }, millis.abs() / 1000, millis.abs() % 1000);
+    let _ = write!(line, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    if fraction != 0 {
+        let _ = write!(line, ".{fraction:03}");
+    }
+}
