@@ -115,7 +115,11 @@ impl Located {
     pub fn write(&self, spec: Spec, out: &mut dyn Write) -> Result<Vec<String>> {
         let twin = self.engine()?.open_and_wait(spec, Purpose::Read)?;
         Reader::new(twin.clone()).copy_to(out)?;
-        Ok(twin.layout.report.notes.clone())
+        let mut notes = twin.layout.report.notes.clone();
+        if twin.is_unfinished() {
+            notes.push("the source is still being written, so an unfinished last record was left out; if it is whole, set growing = false".into());
+        }
+        Ok(notes)
     }
 
     /// The twin in the format `to`, which must be one that the source has.

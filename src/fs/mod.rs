@@ -4,6 +4,7 @@
 mod location;
 mod stamp;
 mod walk;
+mod writers;
 
 use std::io;
 use std::os::fd::AsFd;
@@ -11,6 +12,7 @@ use std::os::fd::AsFd;
 pub(crate) use self::location::{Location, Root};
 pub(crate) use self::stamp::{Stamp, nanos, time};
 pub(crate) use self::walk::{Links, OwnMount};
+pub(crate) use self::writers::has_writer;
 
 /// Reads as much of `len` bytes as there are. Unlike `read_exact_at`, it need not zero them first.
 pub(crate) fn read_up_to(file: impl AsFd, offset: u64, len: usize) -> io::Result<Vec<u8>> {

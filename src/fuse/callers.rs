@@ -31,6 +31,16 @@ pub(super) fn role(pid: u32) -> Role {
     }
 }
 
+/// The process that a thread belongs to.
+pub(super) fn process_of(thread: u32) -> Option<u32> {
+    let status = std::fs::read(format!("/proc/{thread}/status")).ok()?;
+    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("Tgid:"))?.trim().parse().ok()
+}
+
+pub(super) fn is_alive(process: u32) -> bool {
+    std::fs::exists(format!("/proc/{process}")).unwrap_or(false)
+}
+
 /// Whether a thread has a signal pending that is meant to end it. One that merely handles a timer or
 /// a child's exit should go on waiting, as it would for a disk.
 pub(super) fn is_told_to_end(pid: u32) -> bool {

@@ -13,6 +13,7 @@ use super::attr;
 use super::callers::Listings;
 use super::control::{self, MountInfo};
 use super::inodes::{Inode, Inodes, OpenFile, Provisional, TRUST, Target};
+use super::queries::Queries;
 use super::retries::Retries;
 use crate::fs::{Location, Stamp};
 use crate::tree::{Entry, Listing, Tree};
@@ -30,6 +31,7 @@ pub(super) struct Daemon {
     pub handles: Handles,
     pub listings: Listings,
     pub retries: Retries,
+    pub queries: Queries,
 }
 
 #[derive(Clone)]
@@ -110,13 +112,18 @@ impl Daemon {
                 }
                 Entry::Real(stamp) if stamp.kind.is_dir() => (Target::Folder, attr::real(path, &stamp)),
                 Entry::Real(stamp) => (Target::File(stamp, Mutex::default()), attr::real(path, &stamp)),
-                Entry::Twin(spec) => match self.engine.known(&spec) {
-                    Some(Ok(version)) => measured(version),
-                    _ => (
-                        Target::Provisional(Provisional::new()),
-                        attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
-                    ),
-                },
+                Entry::Twin(spec) => {
+                    let kept = self.queries.looked_up(pid, &location, &spec);
+                    match self.engine.known(&spec) {
+                        Some(Ok(version)) if kept.is_none_or(|kept| kept.id == version.id) => {
+                            measured(version)
+                        }
+                        _ => (
+                            Target::Provisional(Provisional::new()),
+                            attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
+                        ),
+                    }
+                }
             }
         };
         Ok((Inode { location, target }, attr))
@@ -127,6 +134,7 @@ impl Daemon {
         self.engine.tidy();
         self.listings.tidy();
         self.retries.tidy();
+        self.queries.tidy();
         for handle in self.handles.open.lock().values() {
             if let Handle::Twin(reader) = handle {
                 reader.tidy();

@@ -102,7 +102,7 @@ impl Filesystem for Adapter {
             let attr = match &inode.target {
                 Target::Folder => real::folder_attr(&daemon, location),
                 Target::File(known, opened) => real::file_attr(&daemon, location, known, opened),
-                Target::Measured(version) => Ok(attr::measured(location.path(), version)),
+                Target::Measured(version) => Ok(twins::stat_measured(&daemon, &caller, location, version)),
                 Target::Control => Ok(attr::control(location.path(), &daemon.root_stamp)),
                 Target::Provisional(provisional) => match provisional.pinned.get() {
                     Some(version) => Ok(attr::measured(location.path(), version)),

@@ -9,6 +9,7 @@ mod filesystem;
 mod inodes;
 mod interrupts;
 pub(crate) mod mountpoint;
+mod queries;
 mod real;
 mod reports;
 mod retries;

@@ -14,8 +14,11 @@ use crate::digest::Digest;
 use crate::fs::Location;
 use crate::twin::{Twin, Version};
 
-/// How long a twin is kept for a caller that was told to look again.
-const KEPT: Duration = Duration::from_secs(1);
+/// How long a twin is kept for a caller that was told to look again. It does so as soon as it gets a
+/// processor, which can take seconds on a loaded machine.
+const KEPT: Duration = Duration::from_secs(10);
+/// The same for callers that cannot be identified, whose entries are never taken.
+const KEPT_UNIDENTIFIED: Duration = Duration::from_secs(1);
 
 /// By the caller's id and the key of the twin's location.
 #[derive(Default)]
@@ -52,8 +55,9 @@ impl Retries {
 
     pub fn tidy(&self) {
         let (mut all, mut expired) = (self.0.lock(), Vec::new());
-        all.retain(|_, retries| {
-            expired.extend(retries.extract_if(.., |retry| retry.since.elapsed() >= KEPT));
+        all.retain(|&(pid, _), retries| {
+            let kept = if pid == 0 { KEPT_UNIDENTIFIED } else { KEPT };
+            expired.extend(retries.extract_if(.., |retry| retry.since.elapsed() >= kept));
             !retries.is_empty()
         });
         // Closing a source can be slow.

@@ -13,6 +13,7 @@ use super::daemon::Daemon;
 use super::filesystem::Adapter;
 use super::inodes::Inodes;
 use super::mountpoint::{self, resolve};
+use super::queries::Queries;
 use crate::error::{Error, Fault, IoContext, Result, printable, shown};
 use crate::fs::OwnMount;
 use crate::options::Options;
@@ -96,6 +97,7 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         exact_listings: options.exact_listings,
         handles: Default::default(),
         listings: Default::default(),
+        queries: Queries::new(options.allow_other),
         retries: Default::default(),
     });
     start_janitor(&daemon)?;

@@ -24,7 +24,7 @@ use super::interrupts::Caller;
 use crate::error::{Fault, Result};
 use crate::fs::Location;
 use crate::tree::Entry;
-use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version};
+use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version, growth};
 
 /// A lister starts the measures that go through at most this many bytes.
 const SMALL_SOURCE: u64 = 8 << 20;
@@ -60,6 +60,16 @@ async fn open_latest(
     Ok(daemon.engine.open(spec, purpose, IfReplaced::Finish).await)
 }
 
+pub(super) fn stat_measured(
+    daemon: &Daemon,
+    caller: &Caller,
+    location: &Location,
+    version: &Version,
+) -> FileAttr {
+    daemon.queries.asked(caller.pid, location, *version);
+    attr::measured(location.path(), version)
+}
+
 pub(super) async fn stat_unmeasured(
     daemon: &Daemon,
     mut caller: Caller,
@@ -71,8 +81,18 @@ pub(super) async fn stat_unmeasured(
     let exact = |outcome: Result<Version>| {
         outcome.map_or(estimate, |version| attr::measured(location.path(), &version))
     };
+    if let Some(version) = daemon.queries.kept_at_stat(caller.pid, location, &spec) {
+        return Ok(exact(Ok(version)));
+    }
+    let (pid, may_grow) = (caller.pid, growth::stamp_of_log(&spec).is_some());
+    let show = |version, twin| {
+        if may_grow {
+            daemon.queries.shown(pid, location, version, twin);
+        }
+        version
+    };
     if let Some(outcome) = daemon.engine.known(&spec) {
-        return Ok(exact(outcome));
+        return Ok(exact(outcome.map(|version| show(version, daemon.engine.already_open(&version)))));
     }
     // An estimate would mislead whoever has the inode open.
     let is_lister = !provisional.is_open.load(Relaxed) && role_of(daemon, &caller) == Role::Lister;
@@ -82,7 +102,8 @@ pub(super) async fn stat_unmeasured(
         return Ok(daemon.engine.stored(&spec).map_or(estimate, |version| exact(Ok(version))));
     }
     let measured = async {
-        Ok(exact(open_latest(daemon, location, spec, Purpose::Size).await?.map(|twin| twin.version)))
+        let opened = open_latest(daemon, location, spec, Purpose::Size).await?;
+        Ok(exact(opened.map(|twin| show(twin.version, Some(twin)))))
     };
     let Some(patience) = patience else {
         return caller.wait_for(measured).await;
@@ -99,7 +120,12 @@ pub(super) async fn open(
     mut caller: Caller,
     inode: Arc<Inode>,
 ) -> Result<(Handle, FopenFlags), Errno> {
-    let reader = |twin| Handle::Twin(Arc::new(Reader::new(twin)));
+    let pid = caller.pid;
+    let reader = |twin: Arc<Twin>| {
+        let reader = Arc::new(Reader::new(twin.clone()));
+        daemon.queries.opened(pid, &inode.location, &twin, &reader);
+        Handle::Twin(reader)
+    };
     let (version, provisional) = match &inode.target {
         Target::Measured(version) => (Some(version), None),
         Target::Provisional(provisional) => (None, Some(provisional)),
@@ -136,10 +162,13 @@ pub(super) async fn open(
             caller.wait_for(async { daemon.engine.preview(&spec).await.or(Err(Errno::EIO)) }).await?;
         return Ok((Handle::Preview(Arc::new(PreviewHandle { preview, spec })), FopenFlags::FOPEN_DIRECT_IO));
     }
-    let twin = caller
-        .wait_for(open_latest(daemon, &inode.location, spec, Purpose::Read))
-        .await?
-        .or(Err(Errno::EIO))?;
+    let twin = match daemon.queries.kept_at_open(pid, &inode.location, &spec) {
+        Some(twin) => twin,
+        None => {
+            let latest = open_latest(daemon, &inode.location, spec, Purpose::Read);
+            caller.wait_for(latest).await?.or(Err(Errno::EIO))?
+        }
+    };
     if version.is_some_and(|version| version.id == twin.version.id) {
         return Ok((reader(twin), FopenFlags::FOPEN_KEEP_CACHE));
     }

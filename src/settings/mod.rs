@@ -44,6 +44,8 @@ pub(crate) struct Settings {
     pub date_format: Vec<String>,
     pub types: BTreeMap<String, ColumnType>,
     pub all_text: bool,
+    /// Whether a last record with no line end is unfinished. With `None`, that is detected.
+    pub growing: Option<bool>,
     pub schema: SchemaScope,
     /// A folder's twins are listed.
     pub table: bool,
@@ -92,6 +94,7 @@ const KEYS: &[(&str, Setter)] = {
         ("date_format", |s, v| put(&mut s.date_format, date_formats(v))),
         ("types", |s, v| column_types(v).map(|types| s.types.extend(types))),
         ("all_text", |s, v| put(&mut s.all_text, flag(v))),
+        ("growing", |s, v| put(&mut s.growing, flag(v))),
         ("schema", |s, v| put(&mut s.schema, choice(v, SchemaScope::NAMES))),
         ("table", |s, v| put(&mut s.table, flag(v))),
         ("parts", |s, v| put(&mut s.parts, glob::pattern(v))),

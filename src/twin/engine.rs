@@ -106,7 +106,7 @@ impl Engine {
         if_replaced: IfReplaced,
     ) -> Result<Arc<Twin>> {
         if let Some(version) = self.known(&spec).transpose()?
-            && let Some(twin) = self.already_open(&version).or_else(|| self.reopen(&spec, version))
+            && let Some(twin) = self.already_open(&version).or_else(|| self.reopen(&spec))
         {
             return Ok(twin);
         }
@@ -143,8 +143,9 @@ impl Engine {
         self.resources.pool.queue(Priority::Awaited)
     }
 
-    /// Opens a version whose layout is in memory, without the pool.
-    fn reopen(&self, spec: &Spec, version: Version) -> Option<Arc<Twin>> {
+    /// Opens a lasting version whose layout is in memory, without the pool.
+    fn reopen(&self, spec: &Spec) -> Option<Arc<Twin>> {
+        let version = self.resources.outcomes.lasting(spec.key())?;
         let layout = self.resources.memory.get(version.layout_key)?;
         let source = Source::open(&spec.source, &self.resources).ok()?;
         let is_unchanged = source.seen.stamp.is_same_version(&version.stamp);
@@ -186,6 +187,7 @@ impl Engine {
 
     fn finish(&self, spec: &Spec, result: Result<Measured>) -> Result<Arc<Twin>> {
         let Measured { twin, is_provisional } = result.map_err(|fault| self.fail(spec, fault))?;
+        let is_provisional = is_provisional || twin.is_unfinished();
         let twin = self.share(twin);
         let grown = twin.has_grown().then(|| twin.clone());
         let _held_before = self.growing.lock().replace(spec, grown);
@@ -201,7 +203,9 @@ impl Engine {
         }
         let fault = fault.at(&spec.source.path());
         let _held_before = self.growing.lock().replace(spec, None);
-        self.resources.outcomes.record(&spec.name, spec.key(), Err(fault.clone()), fault.is_transient());
+        // A source whose first line is unfinished counts as empty only until its writer closes it.
+        let is_provisional = fault.is_transient() || matches!(fault.cause(), Fault::Empty);
+        self.resources.outcomes.record(&spec.name, spec.key(), Err(fault.clone()), is_provisional);
         fault
     }
 

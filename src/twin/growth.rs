@@ -1,7 +1,7 @@
-//! Holds one version of a growing source for a moment.
+//! Holds one version of a busy source for a moment, for all callers.
 //!
-//! An engine opens a file several times for one query, and `tar` takes the size before it opens. If
-//! each got a later version than the last, none of them could read the twin of a busy log.
+//! A source that grows faster than it can be measured would otherwise be measured for every call, and the
+//! processes of one job would each get another version. Within one process, `fuse/queries.rs` does more.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use super::version::Version;
 use crate::fs::Stamp;
 
 /// No version is held for longer, so that a change still shows within a second.
-pub(super) const LONGEST: Duration = Duration::from_millis(900);
+pub(crate) const LONGEST: Duration = Duration::from_millis(900);
 /// After this long, a version ends at the first pause between its callers.
 const USUAL: Duration = Duration::from_millis(400);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -30,12 +30,20 @@ pub(super) struct Held {
     asked: Instant,
 }
 
+/// The stamp of the source of a twin, if that is of a kind that can be appended to.
+pub(crate) fn stamp_of_log(spec: &Spec) -> Option<Stamp> {
+    spec.source.kind.text_reader().map(|_| spec.source.stamp)
+}
+
+pub(crate) fn has_same_rights(a: &Stamp, b: &Stamp) -> bool {
+    (a.uid, a.gid, a.mode) == (b.uid, b.gid, b.mode)
+}
+
 /// Whether `later` asks for the same twin as `earlier`, but for a source that has become longer.
 pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
-    let rights = |stamp: &Stamp| (stamp.uid, stamp.gid, stamp.mode);
     let (then, now) = (&earlier.source, &later.source);
     now.stamp.has_grown_since(&then.stamp)
-        && rights(&now.stamp) == rights(&then.stamp)
+        && has_same_rights(&now.stamp, &then.stamp)
         && (&later.name, later.to, &now.settings) == (&earlier.name, earlier.to, &then.settings)
         && later.broken.is_none()
 }

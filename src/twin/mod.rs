@@ -7,7 +7,7 @@ mod counters;
 mod decoded;
 mod engine;
 mod evidence;
-mod growth;
+pub(crate) mod growth;
 mod history;
 mod measure;
 mod outcomes;

@@ -44,6 +44,13 @@ impl Outcomes {
         expires.is_none_or(|expires| Instant::now() < expires).then(|| result.clone())
     }
 
+    /// The version that was recorded, unless it is provisional.
+    pub fn lasting(&self, spec_key: Digest) -> Option<Version> {
+        let mut by_spec = self.by_spec.lock();
+        let outcome = by_spec.get(&spec_key).filter(|outcome| outcome.expires.is_none())?;
+        outcome.result.as_ref().ok().copied()
+    }
+
     /// An outcome that `is_provisional` is remembered only briefly. A new fault is logged.
     pub fn record(&self, name: &Path, spec_key: Digest, result: Result<Version>, is_provisional: bool) {
         match &result {

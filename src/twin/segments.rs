@@ -58,8 +58,13 @@ impl Twin {
         self.source.has_grown()
     }
 
+    /// See [`Source::is_unfinished`].
+    pub fn is_unfinished(&self) -> bool {
+        self.source.is_unfinished()
+    }
+
     /// Its source no longer bears out its layout, so it must get no new readers.
-    pub(super) fn is_discarded(&self) -> bool {
+    pub fn is_discarded(&self) -> bool {
         self.is_discarded.load(Relaxed)
     }
 

@@ -15,12 +15,12 @@ use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, IoContext, Result};
 use crate::format::{Format, Unpacker};
-use crate::fs::Stamp;
+use crate::fs::{Stamp, has_writer};
 use crate::model::{Extent, Input};
 use crate::pipeline::Conversion;
 use crate::pool::{JobQueue, LIGHT};
 
-/// How long a file that ends in mid-line is watched for more.
+/// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 5;
 
@@ -32,6 +32,7 @@ pub(super) struct Source {
     raw: Input,
     /// For its decoded copy, if its text cannot be read as it is.
     slot: OnceLock<Option<Arc<Slot>>>,
+    is_unfinished: bool,
 }
 
 #[derive(PartialEq)]
@@ -78,6 +79,7 @@ impl Source {
             resources: resources.clone(),
             raw: Input::new(file.clone(), stamp.size, resources.counters.source_bytes.clone()),
             slot: OnceLock::new(),
+            is_unfinished: false,
             file,
         })
     }
@@ -163,6 +165,22 @@ impl Source {
         }
     }
 
+    /// Whether it was read without its last record, because a writer was seen to be at work. What was found
+    /// then does not last: closing the file completes that record, and leaves the stamp as it is.
+    pub fn is_unfinished(&self) -> bool {
+        self.is_unfinished
+    }
+
+    /// Whether more is to come, so that a record which its end cuts short has to be left out.
+    async fn check_growing(&mut self) -> bool {
+        if let Some(is_growing) = self.seen.settings.growing {
+            return is_growing;
+        }
+        // In this order, since a writer may add to the file and close it at any moment.
+        self.is_unfinished = self.has_grown() || has_writer(&self.file) || self.grows_soon().await;
+        self.is_unfinished
+    }
+
     /// Whether it has grown, or does so within a writer's pause of its last change.
     async fn grows_soon(&self) -> bool {
         let deadline = Instant::now() + self.seen.stamp.time_until(PAUSE_IN_WRITING);
@@ -183,16 +201,25 @@ impl Source {
     ) -> Result<Found<P::Output>> {
         let mut last_fault = Fault::Changed;
         for _ in 0..ATTEMPTS {
-            let source = Self::open(wanted, resources)?;
+            let mut source = Self::open(wanted, resources)?;
             let key = pass.key(&source.seen);
             if let Some(output) = resources.load(key) {
+                return Ok(Found { source, output, is_new: false });
+            }
+            let unfinished_key = Digest::of(&("unfinished", key));
+            if let Some(output) = resources.memory.get(unfinished_key)
+                && source.check_growing().await
+            {
                 return Ok(Found { source, output, is_new: false });
             }
             match source.read_once(to, pass, queue).await {
                 Ok(output) => {
                     let output = Arc::new(output);
-                    let keep = if source.change() == Change::None { Keep::OnDisk } else { Keep::InMemory };
-                    resources.store(key, &output, keep);
+                    match (source.is_unfinished, source.change()) {
+                        (true, _) => resources.store(unfinished_key, &output, Keep::InMemory),
+                        (false, Change::None) => resources.store(key, &output, Keep::OnDisk),
+                        (false, _) => resources.store(key, &output, Keep::InMemory),
+                    }
                     return Ok(Found { source, output, is_new: true });
                 }
                 Err(fault) if source.is_unchanged() => return Err(fault),
@@ -207,17 +234,17 @@ impl Source {
     }
 
     /// Fails with [`Fault::Changed`] if the source was edited meanwhile.
-    async fn read_once<P: Pass>(&self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
+    async fn read_once<P: Pass>(&mut self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
         self.settle().await;
         let is_text = self.seen.kind.text_reader().is_some();
         let copy = self.copy(queue).await?;
         let conversion = self.conversion_of(copy.as_ref(), to);
         let len = conversion.input.len();
         let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
-        let is_growing = is_text && !ends_a_line && self.grows_soon().await;
+        let is_growing = is_text && !ends_a_line && self.check_growing().await;
         let mut result = pass.run(&self.seen, &conversion, is_growing).await;
         // A line end inside quotes hides an unfinished record until the pass reaches it.
-        if is_text && !is_growing && (!ends_a_line || result.is_err()) && self.grows_soon().await {
+        if is_text && !is_growing && (!ends_a_line || result.is_err()) && self.check_growing().await {
             result = pass.run(&self.seen, &conversion, true).await;
         }
         if self.is_unchanged() {

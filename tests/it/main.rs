@@ -13,6 +13,7 @@ mod folders;
 mod identity;
 mod laziness;
 mod live;
+mod logs;
 mod loops;
 mod memory;
 mod model;
