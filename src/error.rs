@@ -76,6 +76,8 @@ pub(crate) enum Fault {
     Sheet(String),
     #[error("the file is empty")]
     Empty,
+    #[error("the folder holds no file that can be read as a part of a table")]
+    NoParts,
     #[error("this is not a {expected} file: {found}")]
     Misnamed { expected: &'static str, found: String },
     #[error("the {format} file is truncated or damaged: {detail}")]
@@ -135,6 +137,7 @@ impl Fault {
             Self::Text(_)
             | Self::Sheet(_)
             | Self::Empty
+            | Self::NoParts
             | Self::Misnamed { .. }
             | Self::Damaged { .. }
             | Self::Encrypted

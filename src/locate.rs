@@ -82,7 +82,7 @@ impl Located {
         self.mountpoint.as_deref().unwrap_or(self.tree.root()).components().chain(path.components()).collect()
     }
 
-    /// The twin that `path` names, or else a twin of the source that it names, in the format `to` if
+    /// The twin that `path` names, or else a twin of the source or the folder that it names, in the format `to` if
     /// one is given.
     pub fn spec(&self, path: &Path, to: Option<Format>) -> Result<Spec> {
         let (location, outside) = (self.tree.at(path), self.outside(path));
@@ -94,7 +94,11 @@ impl Located {
             return Ok(*spec);
         }
         let refuse = |problem: &str| Fault::Usage(format!("{} {problem}", shown(&outside)));
-        if !location.target_stamp().or_cannot("find", &outside)?.is_file() {
+        let stamp = location.target_stamp().or_cannot("find", &outside)?;
+        if stamp.kind.is_dir() {
+            return self.tree.folder_spec(path, location, to).or_cannot("read", &outside);
+        }
+        if !stamp.is_file() {
             return Err(refuse("is not a regular file"));
         }
         let kind = self.tree.kind_of(&location).ok_or_else(|| {

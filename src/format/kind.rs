@@ -51,7 +51,7 @@ impl Kind {
         match (Self::of(name), Packing::of(name)) {
             (Some((kind, stem)), _) if kind.format.is_table.is_none() => ByName::Source(kind, stem),
             (Some((_, stem)), _) => ByName::Open(stem),
-            (None, (_, stem)) if !name.contains(&b'.') => ByName::Open(stem),
+            (None, (packing, stem)) if packing == Packing::Zip || !name.contains(&b'.') => ByName::Open(stem),
             (None, _) => ByName::NoSource,
         }
     }
@@ -59,7 +59,8 @@ impl Kind {
     /// The kind of a file whose name leaves that open, or says nothing.
     pub fn by_contents(name: &[u8], input: &Input) -> Option<Self> {
         let (packing, _) = Packing::of(name);
-        let Some((kind, _)) = Self::of(name) else {
+        let member = packing.member_name(input);
+        let Some((kind, _)) = Self::of(name).or_else(|| Self::of(member.as_ref()?)) else {
             return Self::by_magic(input);
         };
         let kind = Self { packing, is_default: false, ..kind };

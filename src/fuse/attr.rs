@@ -45,6 +45,7 @@ fn twin(path: &Path, source: &Stamp, size: u64, mtime: SystemTime) -> FileAttr {
         atime: mtime,
         mtime,
         ctime: real.ctime.max(mtime),
+        kind: FileType::RegularFile,
         perm: real.perm & 0o444,
         ..real
     }
@@ -65,7 +66,7 @@ pub(super) fn estimated(spec: &Spec) -> FileAttr {
 }
 
 pub(super) fn control(path: &Path, root: &Stamp) -> FileAttr {
-    FileAttr { kind: FileType::RegularFile, perm: 0o444, ..twin(path, root, 0, root.modified()) }
+    FileAttr { perm: 0o444, ..twin(path, root, 0, root.modified()) }
 }
 
 pub(super) fn file_type(listed: rustix::fs::FileType) -> FileType {

@@ -11,6 +11,7 @@ mod held;
 mod input;
 pub(crate) mod names;
 mod nesting;
+mod projection;
 mod reader;
 mod report;
 mod schema;
@@ -18,7 +19,9 @@ mod sheet;
 mod sink;
 mod source;
 mod survey;
+mod unify;
 mod values;
+mod widen;
 
 pub(crate) use self::archive::*;
 pub(crate) use self::batch::*;
@@ -26,6 +29,7 @@ pub(crate) use self::cast::*;
 pub(crate) use self::held::*;
 pub(crate) use self::input::*;
 pub(crate) use self::nesting::*;
+pub(crate) use self::projection::*;
 pub(crate) use self::reader::*;
 pub(crate) use self::report::*;
 pub(crate) use self::schema::*;
@@ -33,6 +37,7 @@ pub(crate) use self::sheet::*;
 pub(crate) use self::sink::*;
 pub(crate) use self::source::*;
 pub(crate) use self::survey::*;
+pub(crate) use self::unify::*;
 pub(crate) use self::values::*;
 
 /// Part of every cache key. Raise it with any change that can alter a twin's bytes or the way in

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Fault, Result};
+use crate::settings::ColumnType;
 
 pub(crate) const MAX_COLUMNS: usize = 100_000;
 /// In fields of a schema. A list or a map takes two, so 64 of them fit.
@@ -103,6 +104,20 @@ impl LeafType {
 
     pub const fn new(physical: Physical, logical: Logical) -> Self {
         Self { physical, logical }
+    }
+
+    /// How a column of text that was given this type is stored.
+    pub fn of(kind: ColumnType) -> Self {
+        match kind {
+            ColumnType::Bool => Self::new(Physical::Bool, Logical::Plain),
+            ColumnType::Int => Self::new(Physical::Int64, Logical::Plain),
+            ColumnType::Double => Self::new(Physical::Double, Logical::Plain),
+            ColumnType::Decimal { precision, scale } => Self::decimal(precision, scale),
+            ColumnType::Date => Self::new(Physical::Int32, Logical::Date),
+            ColumnType::Timestamp => Self::timestamp(Unit::Micros, false),
+            ColumnType::Instant => Self::timestamp(Unit::Micros, true),
+            ColumnType::Text => Self::TEXT,
+        }
     }
 
     /// A decimal in the fewest bytes that hold `precision` digits.

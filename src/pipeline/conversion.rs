@@ -1,16 +1,18 @@
 //! What a measure or a render is given.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::cursor::Target;
 use super::decoders::DecoderCache;
 use super::layout::Segment;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::format::{Format, Kind};
 use crate::infer::SharedSchema;
-use crate::model::{Input, Reader, TableSource};
+use crate::model::{Constant, Field, Input, ProjectedSource, Reader, TableSource};
 use crate::pool::JobQueue;
 use crate::settings::Settings;
 
@@ -23,16 +25,43 @@ pub(crate) struct Conversion {
     pub to: Format,
     pub settings: Arc<Settings>,
     pub decoders: Arc<DecoderCache>,
+    /// Set if the twin is that of a table, of which the source is one part.
+    pub part_of: Option<Arc<PartOf>>,
+}
+
+/// What a part has to know of its table.
+pub(crate) struct PartOf {
+    pub schema: Arc<[Field]>,
+    pub constants: Vec<Constant>,
+    /// The table's, which say how it is written.
+    pub settings: Arc<Settings>,
+    /// The leaves whose timestamps need nanoseconds in some part.
+    pub in_nanos: BTreeSet<usize>,
 }
 
 impl Conversion {
     /// `plan` is what the survey of a text source has found, and is empty for any other.
     pub(super) fn open_source(&self, plan: &[u8]) -> Result<Box<dyn TableSource>> {
         let (input, settings) = (self.input.clone(), self.settings.clone());
-        match &self.from.format.reader {
+        let source = match &self.from.format.reader {
             Reader::Typed(reader) => (reader.open)(input, settings),
             Reader::Text(reader) | Reader::Sheet(reader, _) => (reader.open)(input, settings, plan),
+        }?;
+        match &self.part_of {
+            Some(table) => Ok(ProjectedSource::new(source, table.schema.clone(), &table.constants)?),
+            None => Ok(source),
         }
+    }
+
+    /// The target for rows with `schema`, which is the table's if the source is a part.
+    pub(super) fn target(&self, schema: &[Field], in_nanos: &BTreeSet<usize>) -> Result<Arc<Target>> {
+        let settings = self.part_of.as_ref().map_or(&self.settings, |table| &table.settings);
+        Target::new(self.to.sink(), schema, settings, in_nanos, self.from.text_reader().is_some())
+    }
+
+    /// The leaves that are known to need nanoseconds before any row is read.
+    pub(super) fn in_nanos(&self) -> BTreeSet<usize> {
+        self.part_of.as_ref().map(|table| table.in_nanos.clone()).unwrap_or_default()
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
-use crate::model::{Field, Report};
+use crate::error::Result;
+use crate::model::{Constant, Field, Report, Sink};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Layout {
@@ -18,7 +20,24 @@ pub(crate) struct Layout {
     /// What the survey of a text source has found.
     pub(super) plan: Bytes,
     /// The leaves whose timestamps need nanoseconds.
-    pub(super) in_nanos: BTreeSet<usize>,
+    pub in_nanos: BTreeSet<usize>,
+    /// In the layout of a part, what the table's tail has to say about each segment.
+    pub(super) segment_metadata: Vec<Bytes>,
+    /// In the layout of a table of parts.
+    pub(super) table: Option<TablePlan>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct TablePlan {
+    /// As the sink is given it.
+    pub schema: Arc<[Field]>,
+    pub parts: Vec<PartPlan>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct PartPlan {
+    pub plan: Bytes,
+    pub constants: Vec<Constant>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,6 +51,8 @@ pub(crate) struct Segment {
     pub cache_on_disk: bool,
     /// The memory that rendering it is expected to take.
     pub render_weight: u64,
+    /// The part of a table that its rows are from, and 0 in the twin of a file.
+    pub part: usize,
     pub(super) origin: Origin,
 }
 
@@ -50,9 +71,17 @@ pub(super) struct Slice {
 }
 
 impl Segment {
-    pub(super) fn literal(bytes: Bytes) -> Self {
+    fn literal(bytes: Bytes) -> Self {
         let (len, key) = (bytes.len() as u64, Digest::of_bytes(&bytes));
-        Self { offset: 0, len, key, cache_on_disk: false, render_weight: 0, origin: Origin::Literal(bytes) }
+        Self {
+            offset: 0,
+            len,
+            key,
+            cache_on_disk: false,
+            render_weight: 0,
+            part: 0,
+            origin: Origin::Literal(bytes),
+        }
     }
 
     /// Its bytes, if the layout holds them itself, as it does a header or a footer.
@@ -82,6 +111,17 @@ pub(super) fn place(segments: impl IntoIterator<Item = Segment>) -> Vec<Segment>
         Segment { offset, ..segment }
     });
     placed.collect()
+}
+
+/// The segments of a whole twin, given those of its rows and the `metadata` of each.
+pub(super) fn between_head_and_tail(
+    sink: &dyn Sink,
+    body: Vec<Segment>,
+    metadata: &[Bytes],
+    notes: &[String],
+) -> Result<Vec<Segment>> {
+    let (head, tail) = (Segment::literal(sink.head()?), Segment::literal(sink.tail(metadata, notes)?));
+    Ok(place([head].into_iter().chain(body).chain([tail])))
 }
 
 impl Layout {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use bytes::Bytes;
 
 use super::conversion::{Conversion, Measure};
-use super::layout::{Layout, Origin, Segment, place};
+use super::layout::{Layout, Origin, between_head_and_tail, place};
 use super::render::Renderer;
 use super::slices::{Measured, measure_slice};
 use super::survey::{EarlyGroups, survey};
@@ -28,7 +28,7 @@ pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Resul
         }
         None => Default::default(),
     };
-    let mut in_nanos = BTreeSet::new();
+    let mut in_nanos = conversion.in_nanos();
     loop {
         let renderer = Arc::new(Renderer::open(conversion, &plan, &in_nanos)?);
         let pass = Pass::new(&renderer, conversion, measure);
@@ -36,7 +36,10 @@ pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Resul
         // A sink takes timestamps of any precision as microseconds, until a value has shown otherwise.
         let finer = std::mem::take(&mut *renderer.target.finer_leaves.lock());
         if finer.is_subset(&in_nanos) {
-            return Ok((assemble(&renderer, measured?, report, plan, in_nanos)?, extents));
+            return Ok((
+                assemble(&renderer, measured?, report, plan, in_nanos, conversion.part_of.is_some())?,
+                extents,
+            ));
         }
         in_nanos.extend(finer);
     }
@@ -48,13 +51,14 @@ fn assemble(
     surveyed: Option<Report>,
     plan: Bytes,
     in_nanos: BTreeSet<usize>,
+    is_part: bool,
 ) -> Result<Layout> {
     let sink = &renderer.target.sink;
     let mut report = surveyed.unwrap_or_else(|| Report { columns: renderer.columns(), ..Report::default() });
     for (column, field) in report.columns.iter_mut().zip(sink.schema()) {
         column.name.clone_from(&field.name);
     }
-    report.notes.extend(renderer.source.notes().into_iter().chain(sink.notes()));
+    report.notes.extend(renderer.source.notes());
     report.rows = total_rows(&renderer.groups);
     report.row_groups = match renderer.target.format.cuts {
         Cuts::Hidden => renderer.groups.len(),
@@ -62,10 +66,15 @@ fn assemble(
     } as u64;
     let (body, metadata): (Vec<_>, Vec<_>) =
         measured.into_iter().map(|one| (one.segment, one.metadata)).unzip();
-    let (head, tail) =
-        (Segment::literal(sink.head()?), Segment::literal(sink.tail(&metadata, &report.notes)?));
-    let segments = place([head].into_iter().chain(body).chain([tail]));
-    Ok(Layout { segments, schema: sink.schema().to_vec(), report, plan, in_nanos })
+    // A table has one head, one tail and one schema for all its parts.
+    let (segments, segment_metadata, schema) = if is_part {
+        report.columns.clear();
+        (place(body), metadata, Vec::new())
+    } else {
+        report.notes.extend(sink.notes());
+        (between_head_and_tail(&**sink, body, &metadata, &report.notes)?, Vec::new(), sink.schema().to_vec())
+    };
+    Ok(Layout { segments, schema, report, plan, in_nanos, segment_metadata, table: None })
 }
 
 fn total_rows(groups: &[Group]) -> u64 {

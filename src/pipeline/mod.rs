@@ -13,14 +13,16 @@ mod render;
 mod slices;
 mod stream;
 mod survey;
+mod table;
 
-pub(crate) use self::conversion::{Conversion, Measure, Observer, Unobserved};
+pub(crate) use self::conversion::{Conversion, Measure, Observer, PartOf, Unobserved};
 pub(crate) use self::decoders::DecoderCache;
 pub(crate) use self::layout::{Layout, Segment};
 pub(crate) use self::measure::measure;
 pub(crate) use self::render::{Renderer, describe, preview};
 pub(crate) use self::stream::stream_text;
 pub(crate) use self::survey::gather_evidence;
+pub(crate) use self::table::{MeasuredPart, compose, schema_of};
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;

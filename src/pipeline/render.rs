@@ -36,23 +36,19 @@ impl Drop for Renderer {
 }
 
 impl Renderer {
-    pub fn new(conversion: &Conversion, layout: &Layout) -> Result<Self> {
-        Self::open(conversion, &layout.plan, &layout.in_nanos)
+    /// For the segments of one `part` of `layout`. A file is the one part of its twin.
+    pub fn new(conversion: &Conversion, layout: &Layout, part: usize) -> Result<Self> {
+        let plan = layout.table.as_ref().map_or(&layout.plan, |table| &table.parts[part].plan);
+        Self::open(conversion, plan, &layout.in_nanos)
     }
 
     pub(super) fn open(conversion: &Conversion, plan: &[u8], in_nanos: &BTreeSet<usize>) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        let Conversion { from, to, settings, decoders, .. } = conversion;
+        let Conversion { settings, decoders, .. } = conversion;
         let source = conversion.open_source(plan)?;
         Ok(Self {
             groups: source.groups(),
-            target: Target::new(
-                to.sink(),
-                source.schema(),
-                settings,
-                in_nanos,
-                from.text_reader().is_some(),
-            )?,
+            target: conversion.target(source.schema(), in_nanos)?,
             source,
             binary: settings.binary,
             decoders: decoders.clone(),
@@ -64,7 +60,9 @@ impl Renderer {
     pub fn weight(&self) -> u64 {
         /// What the description of one column chunk takes once it is parsed.
         const CHUNK: usize = 128;
-        ((self.groups.len() + 4) * leaves(self.source.schema()).len() * CHUNK) as u64
+        /// It also holds a descriptor, and those must not add up.
+        const LEAST: usize = 256 << 10;
+        (LEAST + self.groups.len() * leaves(self.source.schema()).len() * CHUNK) as u64
     }
 
     /// Fails with [`Fault::Changed`] rather than give other bytes than were measured.

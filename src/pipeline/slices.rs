@@ -41,7 +41,8 @@ pub(super) fn measure_slice(
         _ => Digest::of(&(measure.salt, group_key, &slice.rows, slice.checksum)),
     };
     let render_weight = (cursor.weight() + size + len).clamp(LIGHT, HEAVY);
-    let segment = Segment { offset: 0, len, key, cache_on_disk, render_weight, origin: Origin::Rows(slice) };
+    let segment =
+        Segment { offset: 0, len, key, cache_on_disk, render_weight, part: 0, origin: Origin::Rows(slice) };
     if let Some(bytes) = bytes.filter(|_| wants_bytes) {
         measure.observer.keep(&segment, fitted(bytes));
     }

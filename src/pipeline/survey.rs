@@ -1,18 +1,20 @@
 //! The driver of text sources. It has a source surveyed, and encodes the groups that the survey offers on
 //! the way, so that a source whose first rows foretell its schema is read only once.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::conversion::{Conversion, Measure};
-use super::cursor::{Cursor, Target};
+use super::cursor::Cursor;
 use super::slices::{Measured, measure_slice};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::infer::FileEvidence;
-use crate::model::{Decoder, Extent, Field, SharedTyping, Survey, SurveyListener, Surveyed, TextReader};
+use crate::model::{
+    Decoder, Extent, Field, Projection, SharedTyping, Survey, SurveyListener, Surveyed, TextReader,
+};
 
 /// The segments of each group that is encoded already, by the group's key.
 pub(super) type EarlyGroups = HashMap<Digest, Vec<Measured>>;
@@ -65,8 +67,13 @@ impl EarlyEncoder {
         rows: u64,
         decoder: Box<dyn Decoder>,
     ) -> Result<Vec<Measured>> {
-        let Conversion { to, settings, .. } = &self.conversion;
-        let target = Target::new(to.sink(), schema, settings, &BTreeSet::new(), true)?;
+        let (schema, decoder) = match &self.conversion.part_of {
+            Some(table) => {
+                (&*table.schema, Projection::new(&table.schema, schema, &table.constants)?.decoder(decoder))
+            }
+            None => (schema, decoder),
+        };
+        let target = self.conversion.target(schema, &self.conversion.in_nanos())?;
         // Which group of the source it is turns out later.
         let (mut cursor, mut slices) = (Cursor::new(&target, 0, decoder)?, Vec::new());
         while cursor.row < rows {

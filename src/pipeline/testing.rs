@@ -19,7 +19,14 @@ pub(crate) fn kind(extension: &str) -> Kind {
 
 pub(crate) fn conversion(source: &[u8], from: Kind, settings: &[&str]) -> Conversion {
     let (input, settings) = (Input::from_bytes(source), Arc::new(Settings::with(settings)));
-    Conversion { input, from, to: from.usual_twin(), settings, decoders: DecoderCache::new(0, 1) }
+    Conversion {
+        input,
+        from,
+        to: from.usual_twin(),
+        settings,
+        decoders: DecoderCache::new(0, 1),
+        part_of: None,
+    }
 }
 
 pub(crate) fn layout(conversion: &Conversion) -> Result<Layout> {
@@ -40,7 +47,7 @@ pub(crate) fn layout(conversion: &Conversion) -> Result<Layout> {
 /// Measures, and then renders every segment afresh, last first.
 pub(crate) fn twin(conversion: &Conversion) -> Result<(Vec<u8>, Report)> {
     let layout = layout(conversion)?;
-    let renderer = Renderer::new(conversion, &layout)?;
+    let renderer = Renderer::new(conversion, &layout, 0)?;
     let segments = layout
         .segments
         .iter()

@@ -3,10 +3,11 @@
 
 mod config;
 mod listing;
+mod partitions;
+mod parts;
 mod roles;
 mod scan;
 mod siblings;
-#[allow(dead_code)]
 mod table_log;
 
 use std::io;
@@ -17,21 +18,23 @@ pub(crate) use self::config::RuleBase;
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::{Listing, Origin};
 use self::listing::{Naming, Role};
+pub(crate) use self::partitions::{partition, partition_values, table_folder};
+use self::parts::{FolderTable, PartLists};
 use self::scan::Scanner;
 use self::siblings::SiblingScans;
-pub(crate) use self::siblings::{partition, table_folder};
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::format::{Format, Kind};
 use crate::fs::{Links, Location, OwnMount, Root, Stamp};
 use crate::options::Options;
 use crate::settings::SchemaScope;
-use crate::twin::{SourceFile, Spec};
+use crate::twin::{PartList, SourceFile, Spec, Table};
 
 pub(crate) struct Tree {
     root: Arc<Root>,
     config: LiveConfig,
     scanner: Scanner,
     siblings: SiblingScans,
+    parts: PartLists,
 }
 
 pub(crate) enum Entry {
@@ -52,6 +55,7 @@ impl Tree {
             config: LiveConfig::new(&root, own_mount, options, rule_base)?,
             scanner: Scanner::new(Naming::new(options)),
             siblings: SiblingScans::default(),
+            parts: PartLists::default(),
             root,
         })
     }
@@ -134,11 +138,26 @@ impl Tree {
         }
         let (origin, to) = scanned.listing.twin(name, naming, &folder).zip(to).ok_or_else(not_found)?;
         let spec = match origin {
-            Origin::File { name, kind, sheet: _ } => {
-                let source = roles::source_file(folder.join(name), kind, &config)?;
+            Origin::File { name, kind, sheet } => {
+                let mut source = roles::source_file(folder.join(name), kind, &config)?;
+                if sheet.is_some() {
+                    Arc::make_mut(&mut source.settings).sheet = sheet;
+                }
                 self.spec_with(location.path(), source, to, &config, Some(&scanned.stamp))
             }
-            Origin::Folder { .. } => return Err(not_found()),
+            Origin::Folder { name: subfolder } => {
+                let subfolder = folder.join(subfolder);
+                if config.excludes(&subfolder.path().join("")) {
+                    return Err(not_found());
+                }
+                let spec = self.folder_spec_with(location.path(), subfolder, Some(to), &config)?;
+                // Not every folder is a table, but a listed name has to say what is wrong with it.
+                if matches!(spec.broken, Some(Fault::NoParts)) && scanned.listing.listed_twin(name).is_none()
+                {
+                    return Err(not_found());
+                }
+                spec
+            }
         };
         Ok(Entry::Twin(Box::new(spec)))
     }
@@ -158,6 +177,41 @@ impl Tree {
         Ok(self.spec_with(name, roles::source_file(source, kind, &config)?, to, &config, None))
     }
 
+    /// The twin called `name` of the table in `folder`, in the format `to` if one is given.
+    pub fn folder_spec(&self, name: &Path, folder: Location, to: Option<Format>) -> io::Result<Spec> {
+        self.folder_spec_with(name, folder, to, &self.config.current())
+    }
+
+    fn folder_spec_with(
+        &self,
+        name: &Path,
+        folder: Location,
+        to: Option<Format>,
+        config: &Config,
+    ) -> io::Result<Spec> {
+        let stamp = folder.target_stamp()?;
+        let found = self.parts.of(&folder, stamp, &self.scanner, config);
+        let broken = found.as_ref().err().or(config.broken.as_ref()).cloned();
+        let FolderTable { table, stamp } =
+            found.unwrap_or_else(|_| FolderTable { table: Arc::new(Table::new(PartList::default())), stamp });
+        let kind = table.list.parts.first().map_or(Kind::declared(b"").0, |part| part.source.kind);
+        let settled_at = config.settled_at(&folder.path().join(""));
+        Ok(Spec {
+            name: name.to_owned(),
+            to: to.unwrap_or(kind.usual_twin()),
+            source: SourceFile {
+                settings: Arc::new(config.folder_settings(folder.path())),
+                location: folder,
+                kind,
+                stamp,
+            },
+            table: Some(table),
+            siblings: None,
+            settled_at,
+            broken,
+        })
+    }
+
     fn spec_with(
         &self,
         name: &Path,
@@ -174,6 +228,7 @@ impl Tree {
             } else {
                 self.siblings.group_of(&source, folder_stamp, &self.scanner, config)
             },
+            table: None,
             settled_at: config.settled_at(source.location.path()),
             broken: config.broken.clone(),
             source,

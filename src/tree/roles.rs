@@ -68,15 +68,19 @@ pub(super) fn file_role(
     match by_name {
         ByName::Source(kind, stem) => (Role::Source(kind), stem.len()),
         ByName::Open(stem) if looks_inside => {
-            (kind_by_contents(file).map_or(Role::Other, Role::Source), stem.len())
+            (kind_by_contents(file).ok().flatten().map_or(Role::Other, Role::Source), stem.len())
         }
         ByName::Open(stem) => (Role::MaybeSource, stem.len()),
         ByName::NoSource => (Role::Other, name.len()),
     }
 }
 
-pub(super) fn kind_by_contents(file: &Location) -> Option<Kind> {
-    Kind::by_contents(file.name()?.as_bytes(), &open(file).ok()?)
+/// `None` for what is no regular file, too.
+pub(super) fn kind_by_contents(file: &Location) -> io::Result<Option<Kind>> {
+    if !file.target_stamp()?.is_file() {
+        return Ok(None);
+    }
+    Ok(Kind::by_contents(file.name().unwrap_or_default().as_bytes(), &open(file)?))
 }
 
 fn open(file: &Location) -> io::Result<Input> {
@@ -95,7 +99,7 @@ pub(super) fn source_file(location: Location, kind: Kind, config: &Config) -> io
 /// The files of the folder at this location.
 impl Contents for Location {
     fn kind_of(&self, name: &OsStr) -> Option<Kind> {
-        kind_by_contents(&self.join(name))
+        kind_by_contents(&self.join(name)).ok()?
     }
 
     fn has_sheet(&self, name: &OsStr, kind: Kind, sheet: &str) -> bool {

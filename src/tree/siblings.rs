@@ -5,7 +5,6 @@
 //! and sees one schema throughout.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -14,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::config::Config;
 use super::listing::Role;
+use super::partitions::{partition, table_folder};
 use super::roles::source_file;
 use super::scan::Scanner;
 use crate::digest::Digest;
@@ -29,18 +29,6 @@ const MOST_MEMBERS: u64 = 50_000;
 const MOMENT: Duration = Duration::from_millis(400);
 /// A scan serves for this many times as long as it took, so that scanning never takes most of the time.
 const REST: u32 = 4;
-
-/// The key and the value of a folder called `key=value`.
-pub(crate) fn partition(name: &OsStr) -> Option<(&[u8], &[u8])> {
-    let name = name.as_encoded_bytes();
-    let at = name.iter().position(|&byte| byte == b'=').filter(|&at| at > 0)?;
-    Some((&name[..at], &name[at + 1..]))
-}
-
-/// The folder of the table that `folder` is part of: itself, or the one above its partitions.
-pub(crate) fn table_folder(folder: &Path) -> &Path {
-    folder.ancestors().find(|above| above.file_name().and_then(partition).is_none()).unwrap_or(folder)
-}
 
 pub(super) struct SiblingScans {
     /// The last scan of each table's folder. Callers take turns at it, so that they do not all scan at once.

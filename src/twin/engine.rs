@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
+use super::body::Body;
 use super::growth::{self, Growing};
 use super::measure::{self, MeasureTask, Measured};
 use super::preview::Preview;
@@ -149,7 +150,8 @@ impl Engine {
         let layout = self.resources.memory.get(version.layout_key)?;
         let source = Source::open(&spec.source, &self.resources).ok()?;
         let is_unchanged = source.seen.stamp.is_same_version(&version.stamp);
-        is_unchanged.then(|| self.share(Twin::new(&self.resources, source, spec.to, version, layout)))
+        is_unchanged
+            .then(|| self.share(Twin::new(&self.resources, Body::File(source), spec.to, version, layout)))
     }
 
     async fn wait_for_measure(

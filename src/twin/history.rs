@@ -33,7 +33,8 @@ pub(super) fn mtime(
     bytes: Digest,
     of_files: SystemTime,
 ) -> SystemTime {
-    let key = Digest::of(&("last version", source.path().as_os_str(), to.extension()));
+    let key =
+        Digest::of(&("last version", source.path().as_os_str(), &source.settings.sheet, to.extension()));
     let last = resources.load::<LastVersion>(key).as_deref().copied();
     let next = following(last, bytes, nanos(of_files), nanos(SystemTime::now()));
     if last != Some(next) {

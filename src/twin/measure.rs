@@ -9,8 +9,10 @@ use futures_lite::future::or;
 use futures_timer::Delay;
 use parking_lot::Mutex;
 
+use super::body::Body;
 use super::counters::{Fraction, Gauge};
-use super::history;
+use super::folder::MeasuredFolder;
+use super::part_list::Table;
 use super::resources::Resources;
 use super::segments::Twin;
 use super::siblings::{GroupSchema, Typing};
@@ -18,6 +20,7 @@ use super::source::{Found, Pass, Source};
 use super::source_file::SourceFile;
 use super::spec::Spec;
 use super::version::Version;
+use super::{folder, history};
 use crate::cache::EntryKind;
 use crate::digest::Digest;
 use crate::error::{Fault, Result, shown};
@@ -77,7 +80,10 @@ pub(super) fn version(
         size: layout.size(),
         mtime,
         stamp: source.stamp,
-        layout_key: layout_key(source, spec.to, schema),
+        layout_key: spec
+            .table
+            .as_ref()
+            .map_or_else(|| layout_key(source, spec.to, schema), |table| folder::layout_key(spec, table)),
     }
 }
 
@@ -99,13 +105,21 @@ impl MeasureTask {
     pub async fn run(self: &Arc<Self>, queue: &JobQueue) -> Result<Measured> {
         let _counted = self.resources.measures.enter();
         match or(self.measure(queue), self.watch_source()).await {
+            // A part has changed, so its table has.
+            Err(fault)
+                if self.spec.table.is_some()
+                    && matches!(fault.cause(), Fault::Changed)
+                    && self.insisting.get() == 0 =>
+            {
+                Err(Fault::Superseded)
+            }
             Err(fault) if fault.is_transient() && self.is_superseded() => Err(Fault::Superseded),
             result => result,
         }
     }
 
     fn is_superseded(&self) -> bool {
-        self.insisting.get() == 0 && !self.spec.source.is_current()
+        self.insisting.get() == 0 && !self.spec.is_current()
     }
 
     async fn watch_source(&self) -> Result<Measured> {
@@ -124,6 +138,9 @@ impl MeasureTask {
         if let Some(fault) = &spec.broken {
             return Err(fault.clone());
         }
+        if let Some(table) = &spec.table {
+            return self.measure_folder(table, queue).await;
+        }
         let Typing { schema, is_provisional } = match &spec.siblings {
             Some(siblings) => siblings.typing(&spec.source, resources, queue, progress).await?,
             None => Typing::default(),
@@ -132,16 +149,36 @@ impl MeasureTask {
         let Found { source, output: layout, is_new } =
             Source::read(&spec.source, spec.to, &pass, resources, queue).await?;
         if is_new {
-            tracing::debug!("measured {} in {:.1?}", shown(&spec.name), self.started.elapsed());
-            for note in &layout.report.notes {
-                tracing::info!("{}: {note}", shown(&spec.source.path()));
-            }
+            self.log(&layout);
             if !source.is_unlinked() {
                 self.put_on_disk.lock().clear();
             }
         }
         let version = version(resources, spec, &source.seen, &layout, schema.as_deref());
-        Ok(Measured { twin: Twin::new(resources, source, spec.to, version, layout), is_provisional })
+        Ok(Measured {
+            twin: Twin::new(resources, Body::File(source), spec.to, version, layout),
+            is_provisional,
+        })
+    }
+
+    async fn measure_folder(self: &Arc<Self>, table: &Arc<Table>, queue: &JobQueue) -> Result<Measured> {
+        let Self { resources, spec, .. } = &**self;
+        let MeasuredFolder { layout, is_new, is_unfinished } =
+            folder::measure(spec, table, resources, queue, self.clone()).await?;
+        if is_new {
+            self.log(&layout);
+            self.put_on_disk.lock().clear();
+        }
+        let version = version(resources, spec, &spec.source, &layout, None);
+        let body = Body::Folder { folder: spec.source.clone(), table: table.clone(), is_unfinished };
+        Ok(Measured { twin: Twin::new(resources, body, spec.to, version, layout), is_provisional: false })
+    }
+
+    fn log(&self, layout: &Layout) {
+        tracing::debug!("measured {} in {:.1?}", shown(&self.spec.name), self.started.elapsed());
+        for note in &layout.report.notes {
+            tracing::info!("{}: {note}", shown(&self.spec.source.path()));
+        }
     }
 
     /// A twin that is larger than its share of the cache keeps its start there. Keeping its end

@@ -3,14 +3,19 @@
 //! Nothing here blocks its caller on conversion. A request is a future, which is ready at once if the
 //! answer is at hand, and is woken by a worker of the pool if not.
 
+mod body;
 mod counters;
 mod decoded;
 mod engine;
 mod evidence;
+mod folder;
+mod folder_schema;
 pub(crate) mod growth;
 mod history;
 mod measure;
 mod outcomes;
+mod part_list;
+mod partition;
 mod preview;
 mod reader;
 mod resources;
@@ -23,6 +28,7 @@ mod status;
 mod version;
 
 pub(crate) use self::engine::{Engine, IfReplaced, Purpose};
+pub(crate) use self::part_list::{DeclaredColumn, Part, PartList, Table};
 pub(crate) use self::preview::Preview;
 pub(crate) use self::reader::Reader;
 pub(crate) use self::segments::Twin;

@@ -33,8 +33,8 @@ pub(super) struct Resources {
     pub memory: Memory,
     pub disk: Option<Disk>,
     pub decoders: Arc<DecoderCache>,
-    /// By the twin's serial number.
-    pub renderers: Mutex<WeightedLru<u64, Arc<Renderer>>>,
+    /// By the twin's serial number and the part.
+    pub renderers: Mutex<WeightedLru<(u64, usize), Arc<Renderer>>>,
     /// By the reader's serial number and the segment's index. Without them, a memory cache that is too small
     /// for a segment would cost a render for each read.
     pub segments_being_read: Mutex<WeightedLru<(u64, usize), Bytes>>,

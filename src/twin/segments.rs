@@ -1,13 +1,14 @@
 //! An open twin: it fetches segments from the caches, or renders each once however many wait.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::body::{Body, OpenPart};
 use super::resources::Resources;
-use super::source::Source;
 use super::version::Version;
 use crate::cache::EntryKind;
 use crate::error::{Fault, Result, shown};
@@ -15,16 +16,16 @@ use crate::format::Format;
 use crate::pipeline::{Layout, Renderer, Segment};
 use crate::pool::{Call, JobQueue, Priority, SingleFlight, Waiter, guarded};
 
-/// One version of a twin. It holds its source open, so it outlives a rename or a removal.
+/// One version of a twin.
 pub(crate) struct Twin {
     pub version: Version,
     pub layout: Arc<Layout>,
     pub(super) resources: Arc<Resources>,
     serial: u64,
-    source: Source,
+    body: Body,
     to: Format,
-    /// It is [`Resources::renderers`] that keeps it.
-    renderer: Mutex<Weak<Renderer>>,
+    /// By the part. It is [`Resources::renderers`] that keeps them.
+    renderers: Mutex<HashMap<usize, Weak<Renderer>>>,
     /// By the segment's index.
     fetches: SingleFlight<usize, Bytes>,
     has_logged: AtomicBool,
@@ -34,7 +35,7 @@ pub(crate) struct Twin {
 impl Twin {
     pub(super) fn new(
         resources: &Arc<Resources>,
-        source: Source,
+        body: Body,
         to: Format,
         version: Version,
         layout: Arc<Layout>,
@@ -45,9 +46,9 @@ impl Twin {
             layout,
             resources: resources.clone(),
             serial: OPENED.fetch_add(1, Relaxed),
-            source,
+            body,
             to,
-            renderer: Mutex::default(),
+            renderers: Mutex::default(),
             fetches: SingleFlight::new(Priority::ReadAhead),
             has_logged: AtomicBool::new(false),
             is_discarded: AtomicBool::new(false),
@@ -55,12 +56,15 @@ impl Twin {
     }
 
     pub(super) fn has_grown(&self) -> bool {
-        self.source.has_grown()
+        matches!(&self.body, Body::File(source) if source.has_grown())
     }
 
-    /// See [`Source::is_unfinished`].
+    /// Whether it lacks a last record that is still being written.
     pub fn is_unfinished(&self) -> bool {
-        self.source.is_unfinished()
+        match &self.body {
+            Body::File(source) => source.is_unfinished(),
+            Body::Folder { is_unfinished, .. } => *is_unfinished,
+        }
     }
 
     /// Its source no longer bears out its layout, so it must get no new readers.
@@ -91,7 +95,7 @@ impl Twin {
                 if let Some(earlier) = earlier {
                     let _ = earlier.await;
                 }
-                guarded(twin.load_or_render(index, &queue)).await.map_err(|fault| twin.failed(fault))
+                guarded(twin.load_or_render(index, &queue)).await.map_err(|fault| twin.failed(index, fault))
             })
         })
     }
@@ -121,13 +125,13 @@ impl Twin {
     }
 
     async fn render(&self, segment: &Segment, queue: &JobQueue) -> Result<Bytes> {
-        let renderer = self.renderer(queue).await?;
+        let renderer = self.renderer(segment.part, queue).await?;
         self.resources.counters.renders.fetch_add(1, Relaxed);
         let bytes = renderer.render(segment)?;
         tracing::debug!(
             "rendered {:?} from {}",
             segment.offset..segment.end(),
-            shown(self.source.seen.location.path())
+            shown(self.body.source_of(segment.part).location.path())
         );
         if let Some(disk) = self.resources.disk.as_ref().filter(|_| segment.cache_on_disk) {
             disk.put_later(EntryKind::Segment, segment.key, bytes.clone());
@@ -135,28 +139,31 @@ impl Twin {
         Ok(bytes)
     }
 
-    async fn renderer(&self, queue: &JobQueue) -> Result<Arc<Renderer>> {
-        if let Some(renderer) = self.resources.renderers.lock().get(&self.serial) {
+    async fn renderer(&self, part: usize, queue: &JobQueue) -> Result<Arc<Renderer>> {
+        if let Some(renderer) = self.resources.renderers.lock().get(&(self.serial, part)) {
             return Ok(renderer.clone());
         }
-        let conversion = self.source.conversion(self.to, queue).await?;
-        let mut known = self.renderer.lock();
-        let renderer = match known.upgrade() {
+        let OpenPart { conversion, is_copied } =
+            self.body.open(part, self.to, &self.layout, &self.resources, queue).await?;
+        let mut known = self.renderers.lock();
+        known.retain(|_, renderer| renderer.strong_count() > 0);
+        let renderer = match known.get(&part).and_then(Weak::upgrade) {
             Some(renderer) => renderer,
-            None => Arc::new(Renderer::new(&conversion, &self.layout)?),
+            None => Arc::new(Renderer::new(&conversion, &self.layout, part)?),
         };
-        *known = Arc::downgrade(&renderer);
-        if !self.source.is_copied() {
+        known.insert(part, Arc::downgrade(&renderer));
+        if !is_copied {
             let _evicted =
-                self.resources.renderers.lock().put(self.serial, renderer.clone(), renderer.weight());
+                self.resources.renderers.lock().put((self.serial, part), renderer.clone(), renderer.weight());
         }
         Ok(renderer)
     }
 
-    fn failed(&self, fault: Fault) -> Fault {
+    fn failed(&self, index: usize, fault: Fault) -> Fault {
         // These very bytes converted before, so any fault in them means that they have changed.
         let is_changed = !matches!(fault, Fault::Io { .. } | Fault::Stopped);
-        let fault = if is_changed { Fault::Changed } else { fault }.at(&self.source.seen.path());
+        let fault = if is_changed { Fault::Changed } else { fault }
+            .at(&self.body.source_of(self.layout.segments[index].part).path());
         if is_changed && !self.is_discarded.swap(true, Relaxed) {
             self.resources.remove(self.version.layout_key);
             self.resources.outcomes.forget(&self.version);
@@ -170,6 +177,6 @@ impl Twin {
 
 impl Drop for Twin {
     fn drop(&mut self) {
-        let _renderer = self.resources.renderers.lock().remove(&self.serial);
+        let _renderers = self.resources.renderers.lock().remove_if(|(twin, _), _| *twin == self.serial);
     }
 }

@@ -125,6 +125,7 @@ impl Source {
             to,
             settings: self.seen.settings.clone(),
             decoders: self.resources.decoders.clone(),
+            part_of: None,
         }
     }
 

@@ -47,6 +47,10 @@ impl SourceFile {
         crate::format::Unpacker::most_bytes(self.kind, self.stamp.size)
     }
 
+    pub fn is_as_listed(&self) -> bool {
+        self.location.target_stamp().is_ok_and(|now| now.is_same_version(&self.stamp))
+    }
+
     /// Whether its name still leads to this version, or to one that has only grown.
     pub fn is_current(&self) -> bool {
         let is_kept = |now: Stamp| now.is_same_version(&self.stamp) || now.has_grown_since(&self.stamp);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::part_list::Table;
 use super::siblings::SchemaGroup;
 use super::source_file::SourceFile;
 use crate::digest::Digest;
@@ -17,7 +18,11 @@ use crate::model::Cuts;
 pub(crate) struct Spec {
     /// Its path in the mount.
     pub name: PathBuf,
+    /// For a folder, this has the folder's location and settings, the kind of its first part, and a stamp
+    /// that sums up all its parts.
     pub source: SourceFile,
+    /// Set if the source is a folder.
+    pub table: Option<Arc<Table>>,
     pub to: Format,
     /// The sources that it may be typed with, itself included.
     pub siblings: Option<Arc<SchemaGroup>>,
@@ -37,6 +42,7 @@ impl Spec {
             self.source.stamp,
             self.to,
             siblings,
+            self.table.as_ref().map(|table| table.key()),
             self.settled_at.map(nanos),
             broken,
         ))
@@ -55,11 +61,27 @@ impl Spec {
 
     /// Whether the start of the twin can be made with no measure.
     pub fn has_preview(&self) -> bool {
-        self.to.sink().cuts == Cuts::Hidden && self.source.kind.text_reader().is_none()
+        self.to.sink().cuts == Cuts::Hidden
+            && self.source.kind.text_reader().is_none()
+            && self.table.is_none()
     }
 
     /// The most bytes that measuring it can have to go through.
     pub fn most_bytes(&self) -> u64 {
-        self.siblings.as_ref().map_or(self.source.most_bytes(), |siblings| siblings.most_bytes())
+        match (&self.table, &self.siblings) {
+            (Some(table), _) => table.most_bytes(),
+            (None, Some(siblings)) => siblings.most_bytes(),
+            (None, None) => self.source.most_bytes(),
+        }
+    }
+
+    /// Whether its source is still there. A folder is, whatever has become of its parts.
+    pub(super) fn is_current(&self) -> bool {
+        match self.table {
+            Some(_) => {
+                self.source.location.target_stamp().is_ok_and(|now| now.is_same_file(&self.source.stamp))
+            }
+            None => self.source.is_current(),
+        }
     }
 }

@@ -44,6 +44,7 @@ impl Folder {
             name: name.into(),
             source,
             to: Format::Parquet,
+            table: None,
             siblings: None,
             settled_at: None,
             broken: None,

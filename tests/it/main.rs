@@ -29,4 +29,5 @@ mod soak;
 mod source_fs;
 mod spellings;
 mod support;
+mod tables;
 mod users;

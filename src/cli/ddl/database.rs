@@ -1,10 +1,11 @@
 //! `CREATE TABLE` and the commands that load CSV twins, for `psql` and `sqlite3`.
 
-use super::{Dialect, Table, plain_text};
+use super::{Dialect, Table, is_real_in, plain_text};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
 use crate::model::names;
 use crate::settings::{NumberStyle, Profile};
+use crate::twin::Purpose;
 
 struct Column {
     /// Quoted.
@@ -22,20 +23,33 @@ struct Style {
 
 pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
     let (located, engine) = (&table.located, table.located.engine()?);
-    let (reports, style) = table.agreed("columns", "load them one at a time", |file| {
-        let spec = located.spec(file, Some(Format::Csv))?;
-        let settings = &spec.source.settings;
-        let is_plain = settings.profile != Profile::Excel && settings.has_output_header() && settings.csv_decimal == NumberStyle::Point;
-        if spec.source.kind.text_reader().is_some() || !is_plain {
-            return Err(Fault::Usage(format!(
-                "{} is not a plain CSV twin of Parquet or ORC, so a database could misread it; for a CSV source, \
+    let (reports, style) =
+        table.agreed("columns", "load them one at a time, or run ddl on the folder's own twin", |file| {
+            let spec = located.spec(file, Some(Format::Csv))?;
+            let settings = &spec.source.settings;
+            let is_plain = settings.profile != Profile::Excel
+                && settings.has_output_header()
+                && settings.csv_decimal == NumberStyle::Point;
+            if is_real_in(&spec, Format::Csv) || !is_plain {
+                return Err(Fault::Usage(format!(
+                    "{} is not a plain CSV twin, so a database could misread it; for a CSV source, \
                  twinfs convert makes a Parquet file to start from",
-                shown(&located.outside(file))
-            )));
-        }
-        let style = Style { delimiter: settings.output_delimiter().into(), null: settings.csv_null.clone().unwrap_or_default() };
-        Ok((engine.describe(&spec)?.1, style))
-    })?;
+                    shown(&located.outside(file))
+                )));
+            }
+            let style = Style {
+                delimiter: settings.output_delimiter().into(),
+                null: settings.csv_null.clone().unwrap_or_default(),
+            };
+            // A footer is enough only where the source states the twin's schema.
+            let mut columns = if spec.has_preview() {
+                engine.describe(&spec)?.1
+            } else {
+                engine.open_and_wait(spec, Purpose::Size)?.layout.report.columns.clone()
+            };
+            columns.iter_mut().for_each(|column| column.why.clear());
+            Ok((columns, style))
+        })?;
     // Files are loaded by position, so names may be made fit. PostgreSQL cuts them at 63 bytes.
     let fit = |name: &str| {
         let short = name

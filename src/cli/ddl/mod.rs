@@ -3,14 +3,16 @@
 mod database;
 mod warehouse;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::{SettingsArgs, complain, print};
 use crate::error::{Fault, IoContext, Result, shown};
-use crate::format::{Format, Kind};
+use crate::format::{Format, Kind, Packing};
 use crate::locate::Located;
-use crate::tree::{Entry, partition};
+use crate::tree::{Entry, partition, partition_values};
+use crate::twin::Spec;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -61,25 +63,29 @@ impl Table {
     fn find(located: Located, format: Format) -> Result<Self> {
         let (path, outside) = (&located.path, located.outside(&located.path));
         let is_folder = located.tree.at(path).target_stamp().is_ok_and(|stamp| stamp.kind.is_dir());
-        let files =
-            if is_folder { files_below(&located, path, format)? } else { vec![file_for(&located, format)?] };
-        if files.is_empty() {
-            return Err(Fault::Usage(format!("{} shows no {} file", shown(&outside), format.extension())));
-        }
         let name = outside.file_name().unwrap_or_default().as_encoded_bytes();
         let stem = Kind::of(name).filter(|_| !is_folder).map_or(name, |(_, stem)| stem);
+        let loose_files = if is_folder { loose_files(&located, format)? } else { None };
+        let (files, is_folder) = match loose_files {
+            Some(files) => (files, true),
+            None if is_folder => (vec![folder_twin(&located, format)?], false),
+            None => (vec![file_for(&located, format)?], false),
+        };
         Ok(Self { name: String::from_utf8_lossy(stem).into(), files, is_folder, located })
     }
 
-    /// The key and the value of each `key=value` folder above a file. Hive has a word for a null.
+    /// The key and the value of each `key=value` folder above a file. A control character stays escaped.
     fn levels(&self, file: &Path) -> Vec<(String, Option<String>)> {
-        let folders =
-            file.strip_prefix(&self.located.path).ok().and_then(Path::parent).filter(|_| self.is_folder);
-        let levels = folders.into_iter().flatten().filter_map(partition);
-        levels
-            .map(|(key, value)| {
-                (unescaped(key), (value != b"__HIVE_DEFAULT_PARTITION__").then(|| unescaped(value)))
-            })
+        let escaped = |text: String| -> String {
+            text.chars()
+                .map(|c| if c.is_ascii_control() { format!("%{:02X}", c as u8) } else { c.into() })
+                .collect()
+        };
+        let below = file.strip_prefix(&self.located.path).ok().filter(|_| self.is_folder);
+        below
+            .into_iter()
+            .flat_map(partition_values)
+            .map(|(key, value)| (escaped(key), value.map(escaped)))
             .collect()
     }
 
@@ -105,23 +111,43 @@ impl Table {
     }
 }
 
-/// Undoes the `%2F` and the like in the name of a partition.
-fn unescaped(mut name: &[u8]) -> String {
-    let mut bytes = Vec::new();
-    while let Some(&byte) = name.split_off_first() {
-        let digits = name.get(..2).filter(|digits| byte == b'%' && digits.iter().all(u8::is_ascii_hexdigit));
-        let escaped =
-            digits.and_then(|digits| u8::from_str_radix(std::str::from_utf8(digits).ok()?, 16).ok());
-        let escaped = escaped.filter(|byte| !byte.is_ascii_control());
-        name = &name[if escaped.is_some() { 2 } else { 0 }..];
-        bytes.push(escaped.unwrap_or(byte));
-    }
-    String::from_utf8_lossy(&bytes).into()
-}
-
 /// Engines pass over these.
 fn is_hidden(name: &std::ffi::OsStr) -> bool {
     matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
+}
+
+/// The files in `format` that an engine finds in the located folder, if those are just the parts of its table.
+fn loose_files(located: &Located, format: Format) -> Result<Option<Vec<PathBuf>>> {
+    let (tree, spec) = (&located.tree, located.spec(&located.path, Some(format))?);
+    if let Some(fault) = spec.broken {
+        return Err(fault.at(&located.outside(&located.path)));
+    }
+    let files = files_below(located, &located.path, format)?;
+    let source_of = |file: &PathBuf| match tree.lookup(&tree.at(file)) {
+        Ok(Entry::Twin(spec)) => spec.source.location.path().to_owned(),
+        _ => file.clone(),
+    };
+    let found: BTreeSet<PathBuf> = files.iter().map(source_of).collect();
+    let list = spec.table.as_ref().map(|table| &table.list).filter(|list| list.logged_at.is_none());
+    let parts =
+        list.map(|list| list.parts.iter().map(|part| part.source.location.path().to_owned()).collect());
+    Ok((parts == Some(found)).then_some(files))
+}
+
+/// The name under which the located folder is one file in `format`.
+fn folder_twin(located: &Located, format: Format) -> Result<PathBuf> {
+    let (tree, folder) = (&located.tree, &located.path);
+    let mut name = folder.as_os_str().to_owned();
+    name.push(format.extension());
+    match tree.lookup(&tree.at(&name)) {
+        Ok(Entry::Twin(spec)) if spec.source.location.path() == folder => Ok(name.into()),
+        _ => Err(Fault::Usage(format!(
+            "{} has other parts than the files that an engine would find there, and the mount has no twin of it; \
+             mount the folder above it, leave its name with {} free, and list it with table = true",
+            shown(&located.outside(folder)),
+            format.extension()
+        ))),
+    }
 }
 
 /// The tables in `format` in a folder and its partitions.
@@ -149,8 +175,11 @@ fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
     let spec = located.spec(&located.path, Some(format))?;
     let source = spec.source.location.path();
     let is_twin = matches!(located.tree.lookup(&located.tree.at(&located.path)), Ok(Entry::Twin(_)));
-    if spec.source.kind.is(format) || (is_twin && spec.to == format) {
-        return Ok(if spec.source.kind.is(format) { source } else { &located.path }.to_owned());
+    if is_twin && spec.to == format {
+        return Ok(located.path.clone());
+    }
+    if is_real_in(&spec, format) {
+        return Ok(source.to_owned());
     }
     let (folder, mut long_name) = (source.parent().unwrap_or(source), source.as_os_str().to_owned());
     long_name.push(format.extension());
@@ -160,6 +189,14 @@ fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
             && listing.listed_twin(name).map(|origin| origin.name()) == source.file_name()
     };
     Ok(listing.twins().find(is_its_twin).map_or(long_name.into(), |name| folder.join(name)))
+}
+
+/// Whether the source of `spec` is a file that a reader of `format` can take as it is.
+fn is_real_in(spec: &Spec, format: Format) -> bool {
+    let kind = spec.source.kind;
+    spec.table.is_none()
+        && kind.is(format)
+        && (kind.packing == Packing::Plain || kind.text_reader().is_some())
 }
 
 /// A path as text that a statement can hold on one line.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Dialect, Table, is_hidden, plain_text};
+use super::{Dialect, Table, is_hidden, is_real_in, plain_text};
 use crate::cli::complain;
 use crate::error::{Fault, Result, printable};
 use crate::format::Format;
@@ -17,10 +17,10 @@ pub(super) fn statements(table: &Table, dialect: Dialect) -> Result<String> {
     let (located, engine) = (&table.located, table.located.engine()?);
     let schema = table.agreed(
         "columns",
-        "mount with --only parquet, and set schema = \"union\" if their headers differ",
+        "mount with --only parquet, and set schema = \"union\" if their headers differ; or run ddl on the folder's own twin",
         |file| {
             let spec = located.spec(file, Some(Format::Parquet))?;
-            if spec.source.kind.is(Format::Parquet) {
+            if is_real_in(&spec, Format::Parquet) {
                 return Ok(engine.describe(&spec)?.0);
             }
             Ok(engine.open_and_wait(spec, Purpose::Size)?.layout.schema.clone())

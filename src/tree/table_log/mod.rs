@@ -25,16 +25,10 @@ use crate::digest::Digest;
 use crate::error::{Fault, Result, shown};
 use crate::fs::Location;
 use crate::lru::WeightedLru;
-use crate::settings::ColumnType;
+use crate::twin::DeclaredColumn;
 
 /// The files that all kept tables may name, beyond those of the newest two.
 const MOST_FILES: u64 = 100_000;
-
-pub(crate) struct DeclaredColumn {
-    pub name: String,
-    pub kind: Option<ColumnType>,
-    pub is_partition: bool,
-}
 
 pub(super) struct LoggedFile {
     /// From the table's folder.

@@ -188,7 +188,7 @@ impl Builder {
     /// `None` is a cell that contradicts the reading.
     fn push_typed(&mut self, value: Option<Value>) {
         self.is_contradicted |= value.is_none();
-        match (value, leaf_type(self.reading.kind).physical) {
+        match (value, LeafType::of(self.reading.kind).physical) {
             (Some(Value::Word(word)), _) => self.values.words.push(word),
             (Some(Value::Decimal(unscaled)), Physical::Fixed(width)) => {
                 self.values.push_decimal(unscaled, width)
@@ -268,20 +268,5 @@ impl Builder {
             std::mem::take(&mut self.nulls).into_iter().for_each(|row| def[row as usize] = 0);
         }
         Column { def, rep: Vec::new(), values }
-    }
-}
-
-/// How a column of this type is stored.
-pub(super) fn leaf_type(kind: ColumnType) -> LeafType {
-    use crate::model::{Logical, Unit};
-    match kind {
-        ColumnType::Bool => LeafType::new(Physical::Bool, Logical::Plain),
-        ColumnType::Int => LeafType::new(Physical::Int64, Logical::Plain),
-        ColumnType::Double => LeafType::new(Physical::Double, Logical::Plain),
-        ColumnType::Decimal { precision, scale } => LeafType::decimal(precision, scale),
-        ColumnType::Date => LeafType::new(Physical::Int32, Logical::Date),
-        ColumnType::Timestamp => LeafType::timestamp(Unit::Micros, false),
-        ColumnType::Instant => LeafType::timestamp(Unit::Micros, true),
-        ColumnType::Text => LeafType::TEXT,
     }
 }

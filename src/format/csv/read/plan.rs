@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::builder::{Builder, leaf_type};
+use super::builder::Builder;
 use super::chunk::{Chunk, Grammar, Reader, Tally};
 use super::shape::Shape;
 use crate::digest::Digest;
 use crate::infer::{Evidence, Proofs, Reading, SharedSchema, Verdict, decide};
-use crate::model::{Column, Decoder, Extent, Field, FieldKind, HeldRows, Repetition};
+use crate::model::{Column, Decoder, Extent, Field, FieldKind, HeldRows, LeafType, Repetition};
 use crate::settings::ColumnType;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -129,7 +129,7 @@ impl Decision {
             alone.push((name, verdict));
         }
         let field = |(name, &(kind, _)): (String, _)| {
-            Field::new(name, Repetition::Optional, FieldKind::Leaf(leaf_type(kind)))
+            Field::new(name, Repetition::Optional, FieldKind::Leaf(LeafType::of(kind)))
         };
         let schema = names.into_iter().zip(&columns).map(field).collect();
         Self { plan: Plan { readings, columns, schema }, alone, proofs }

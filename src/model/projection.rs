@@ -1,0 +1,317 @@
+//! Gives the rows of one part the schema of its table.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::batch::{Batch, LeafBatch};
+use super::schema::{Depth, Field, FieldKind, LeafType, Repetition};
+use super::source::{Decoder, Group, Reach, TableSource};
+use super::unify::{Matching, have_same_shape};
+use super::values::{Column, Values};
+use super::widen::widen_values;
+use crate::digest::Digest;
+use crate::error::{Fault, Result};
+
+/// A column with one value in all the rows of a part, as a partition's key has.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Constant {
+    /// Its place in the table's schema.
+    pub column: usize,
+    pub kind: LeafType,
+    /// Either a word or a string, as [`Values`] has them.
+    pub word: Option<u64>,
+    pub string: Option<Vec<u8>>,
+}
+
+/// How each leaf of a table is made from those of one part.
+pub(crate) struct Projection {
+    leaves: Vec<ProjectedLeaf>,
+    /// The part's leaves that the table has no place for, and that must have no values, with their columns' names.
+    left_out: Vec<(usize, String)>,
+}
+
+enum ProjectedLeaf {
+    Stored {
+        leaf: usize,
+        levels: LevelMap,
+        from: LeafType,
+        to: LeafType,
+        column: String,
+    },
+    /// A field that the part lacks, in a group that it has. `beside` is another leaf of that group, whose
+    /// levels tell where the group is.
+    Missing {
+        beside: usize,
+        levels: LevelMap,
+        group: Depth,
+        repeats: bool,
+    },
+    /// A leaf of a column that the part lacks.
+    Null {
+        repeats: bool,
+    },
+    Constant(Arc<Values>),
+}
+
+/// For each definition level in the part, the one in the table. Beyond its end, the last one holds.
+#[derive(Clone)]
+struct LevelMap(Vec<u8>);
+
+impl LevelMap {
+    /// The map for the leaves below a field that has these repetitions, and this level in the table.
+    fn below(&self, stored: Repetition, level: u8) -> Self {
+        let mut map = self.0.clone();
+        if stored == Repetition::Required {
+            map.pop();
+        }
+        map.push(level);
+        Self(map)
+    }
+
+    fn get(&self, level: u8) -> u8 {
+        self.0[usize::from(level).min(self.0.len() - 1)]
+    }
+
+    fn is_identity(&self) -> bool {
+        self.0.iter().enumerate().all(|(at, &level)| at == usize::from(level))
+    }
+}
+
+/// Where the walk over the two schemas stands.
+struct Place<'a> {
+    /// The groups of the table and of the part, unless it is at the top.
+    outer: Option<(&'a Field, &'a Field)>,
+    matching: Matching,
+    depth: Depth,
+    levels: LevelMap,
+    /// The part's first leaf there.
+    first_leaf: usize,
+    column: Option<&'a str>,
+}
+
+impl Projection {
+    /// A column of the part goes before a constant of the same name.
+    pub fn new(table: &[Field], part: &[Field], constants: &[Constant]) -> Result<Arc<Self>> {
+        let mut projection = Self { leaves: Vec::new(), left_out: Vec::new() };
+        let top = Place {
+            outer: None,
+            matching: Matching::ByName,
+            depth: Depth::default(),
+            levels: LevelMap(vec![0]),
+            first_leaf: 0,
+            column: None,
+        };
+        projection.add_children(table, part, &top);
+        for constant in constants {
+            let (field, leaf) = (
+                &table[constant.column],
+                table[..constant.column].iter().map(Field::leaf_count).sum::<usize>(),
+            );
+            if let (ProjectedLeaf::Null { .. }, Some(to)) = (&projection.leaves[leaf], field.flat_type()) {
+                let mut value = Values { words: constant.word.into_iter().collect(), ..Values::default() };
+                constant.string.iter().for_each(|string| value.strings.push(string));
+                widen_values(&mut value, constant.kind, to).map_err(|problem| unfit(&field.name, problem))?;
+                projection.leaves[leaf] = ProjectedLeaf::Constant(Arc::new(value));
+            }
+        }
+        Ok(Arc::new(projection))
+    }
+
+    fn add_children(&mut self, wanted: &[Field], stored: &[Field], place: &Place) {
+        let mut sources: Vec<Option<(&Field, Range<usize>)>> = vec![None; wanted.len()];
+        let mut next_leaf = place.first_leaf;
+        for (field, pair) in stored.iter().zip(place.matching.pair_up(stored, wanted)) {
+            let leaves = next_leaf..next_leaf + field.leaf_count();
+            next_leaf = leaves.end;
+            match pair {
+                Some(at) => sources[at] = Some((field, leaves)),
+                None => self.leave_out(leaves, place.column.unwrap_or(&field.name)),
+            }
+        }
+        for (field, source) in wanted.iter().zip(sources) {
+            match source {
+                Some((stored, leaves)) => self.add_field(field, stored, leaves, place),
+                None => self.add_missing(field, place),
+            }
+        }
+    }
+
+    fn add_field(&mut self, wanted: &Field, stored: &Field, leaves: Range<usize>, place: &Place) {
+        let depth = place.depth.below(wanted.repetition);
+        let (levels, column) =
+            (place.levels.below(stored.repetition, depth.def), place.column.unwrap_or(&wanted.name));
+        let matching = Matching::within(wanted, place.outer.map(|outer| outer.0));
+        let stored_matching = Matching::within(stored, place.outer.map(|outer| outer.1));
+        let repeats_alike = wanted.repetition == stored.repetition
+            || (wanted.repetition, stored.repetition) == (Repetition::Optional, Repetition::Required);
+        match (&wanted.kind, &stored.kind) {
+            (&FieldKind::Leaf(to), &FieldKind::Leaf(from)) if repeats_alike => {
+                self.leaves.push(ProjectedLeaf::Stored {
+                    leaf: leaves.start,
+                    levels,
+                    from,
+                    to,
+                    column: column.into(),
+                });
+            }
+            (FieldKind::Group(_, children), FieldKind::Group(_, stored_children))
+                if repeats_alike
+                    && !leaves.is_empty()
+                    && have_same_shape((wanted, matching), (stored, stored_matching)) =>
+            {
+                let outer = Some((wanted, stored));
+                let within =
+                    Place { outer, matching, depth, levels, first_leaf: leaves.start, column: Some(column) };
+                self.add_children(children, stored_children, &within);
+            }
+            _ => {
+                self.leave_out(leaves, column);
+                self.add_missing(wanted, place);
+            }
+        }
+    }
+
+    fn add_missing(&mut self, wanted: &Field, place: &Place) {
+        for leaf in super::schema::leaves(std::slice::from_ref(wanted)) {
+            let repeats = place.depth.rep + leaf.depth.rep > 0;
+            self.leaves.push(match place.outer {
+                Some(_) => ProjectedLeaf::Missing {
+                    beside: place.first_leaf,
+                    levels: place.levels.clone(),
+                    group: place.depth,
+                    repeats,
+                },
+                None => ProjectedLeaf::Null { repeats },
+            });
+        }
+    }
+
+    fn leave_out(&mut self, leaves: Range<usize>, column: &str) {
+        self.left_out.extend(leaves.map(|leaf| (leaf, column.to_owned())));
+    }
+
+    pub fn decoder(self: &Arc<Self>, stored: Box<dyn Decoder>) -> Box<dyn Decoder> {
+        Box::new(ProjectedDecoder { projection: self.clone(), stored, batch: Batch::new() })
+    }
+
+    /// Takes the values out of `stored`.
+    fn apply(&self, stored: &mut Batch, rows: usize, out: &mut Batch) -> Result<()> {
+        if let Some((_, column)) = self.left_out.iter().find(|(leaf, _)| stored[*leaf].values() > 0) {
+            return Err(unfit(column, "has values of another shape than in the other parts"));
+        }
+        out.resize_with(self.leaves.len(), LeafBatch::default);
+        for (leaf, out) in self.leaves.iter().zip(out.iter_mut()) {
+            out.clear();
+            match leaf {
+                ProjectedLeaf::Stored { .. } => {}
+                ProjectedLeaf::Missing { beside, levels, group, repeats } => {
+                    mark_missing(&stored[*beside], levels, *group, *repeats, &mut out.column);
+                }
+                ProjectedLeaf::Null { repeats } => {
+                    out.column.def.resize(rows, 0);
+                    out.column.rep.resize(if *repeats { rows } else { 0 }, 0);
+                }
+                ProjectedLeaf::Constant(value) => {
+                    out.dictionary = Some(value.clone());
+                    out.indices.resize(rows, 0);
+                }
+            }
+        }
+        // The leaves above were made from the levels of these, so these move last.
+        for (leaf, out) in self.leaves.iter().zip(out) {
+            let ProjectedLeaf::Stored { leaf, levels, from, to, column } = leaf else { continue };
+            std::mem::swap(out, &mut stored[*leaf]);
+            if !levels.is_identity() {
+                out.column.def.iter_mut().for_each(|level| *level = levels.get(*level));
+            }
+            if from != to {
+                out.spell_out();
+                widen_values(&mut out.column.values, *from, *to).map_err(|problem| unfit(column, problem))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Gives `out` one entry for each of `beside` that starts another `group`, or that says there is none.
+fn mark_missing(beside: &LeafBatch, levels: &LevelMap, group: Depth, repeats: bool, out: &mut Column) {
+    let Column { def, rep, .. } = &beside.column;
+    for entry in 0..def.len().max(beside.values()) {
+        let repetition = rep.get(entry).copied().unwrap_or(0);
+        if repetition <= group.rep {
+            out.def.push(levels.get(def.get(entry).copied().unwrap_or(u8::MAX)));
+            out.rep.extend(repeats.then_some(repetition));
+        }
+    }
+}
+
+fn unfit(column: &str, problem: &str) -> Fault {
+    Fault::Value { column: column.into(), problem: problem.into() }
+}
+
+struct ProjectedDecoder {
+    projection: Arc<Projection>,
+    stored: Box<dyn Decoder>,
+    batch: Batch,
+}
+
+impl Decoder for ProjectedDecoder {
+    fn skip(&mut self, rows: u64) -> Result<()> {
+        self.stored.skip(rows)
+    }
+
+    fn read(&mut self, most: usize, batch: &mut Batch) -> Result<usize> {
+        let rows = self.stored.read(most, &mut self.batch)?;
+        self.projection.apply(&mut self.batch, rows, batch)?;
+        Ok(rows)
+    }
+
+    fn take_checksum(&mut self) -> u64 {
+        self.stored.take_checksum()
+    }
+
+    fn weight(&self) -> usize {
+        self.stored.weight()
+    }
+}
+
+/// A part, with the schema of its table.
+pub(crate) struct ProjectedSource {
+    part: Box<dyn TableSource>,
+    schema: Arc<[Field]>,
+    projection: Arc<Projection>,
+}
+
+impl ProjectedSource {
+    pub fn new(
+        part: Box<dyn TableSource>,
+        schema: Arc<[Field]>,
+        constants: &[Constant],
+    ) -> Result<Box<Self>> {
+        Ok(Box::new(Self { projection: Projection::new(&schema, part.schema(), constants)?, part, schema }))
+    }
+}
+
+impl TableSource for ProjectedSource {
+    fn schema(&self) -> &[Field] {
+        &self.schema
+    }
+
+    fn groups(&self) -> Vec<Group> {
+        self.part.groups()
+    }
+
+    fn decoder(&self, group: usize, reach: Reach) -> Result<Box<dyn Decoder>> {
+        Ok(self.projection.decoder(self.part.decoder(group, reach)?))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.part.notes()
+    }
+
+    fn group_key(&self, group: usize) -> Digest {
+        self.part.group_key(group)
+    }
+}

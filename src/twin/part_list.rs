@@ -1,0 +1,78 @@
+//! The files of a table, as they were at one moment.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use super::source_file::SourceFile;
+use crate::digest::Digest;
+use crate::fs::nanos;
+use crate::settings::ColumnType;
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub source: SourceFile,
+    /// Each key of its partition with its value, unless that is null.
+    pub partition_values: Vec<(String, Option<String>)>,
+}
+
+/// A column that the log of a table names.
+#[derive(Clone, Serialize)]
+pub(crate) struct DeclaredColumn {
+    pub name: String,
+    /// `None` if no such type fits, as for a nested or a binary column.
+    pub kind: Option<ColumnType>,
+    pub is_partition: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct PartList {
+    /// In the order of the table's rows.
+    pub parts: Vec<Part>,
+    /// In their order, if the table has a log with a schema.
+    pub declared: Option<Vec<DeclaredColumn>>,
+    /// When its log last changed, if it has one.
+    pub logged_at: Option<SystemTime>,
+    /// On the files that were passed over.
+    pub notes: Vec<String>,
+}
+
+impl PartList {
+    pub(super) fn key(&self) -> Digest {
+        let parts: Vec<_> =
+            self.parts.iter().map(|part| (part.source.key(), &part.partition_values)).collect();
+        Digest::of(&(parts, &self.declared, self.logged_at.map(nanos), &self.notes))
+    }
+}
+
+impl Part {
+    /// Its path from the table's folder.
+    pub fn path_from(&self, folder: &Path) -> &Path {
+        let path = self.source.location.path();
+        path.strip_prefix(folder).unwrap_or(path)
+    }
+}
+
+/// A folder that is read as one table.
+pub(crate) struct Table {
+    pub list: PartList,
+    key: Digest,
+    most_bytes: u64,
+}
+
+impl Table {
+    pub fn new(list: PartList) -> Self {
+        let most_bytes = list.parts.iter().map(|part| part.source.most_bytes()).fold(0, u64::saturating_add);
+        Self { key: list.key(), most_bytes, list }
+    }
+
+    /// Changes with any of its parts.
+    pub(super) fn key(&self) -> Digest {
+        self.key
+    }
+
+    pub(super) fn most_bytes(&self) -> u64 {
+        self.most_bytes
+    }
+}

@@ -1,0 +1,119 @@
+//! The columns that a table has from its partitions, typed by all their values as those of a CSV are.
+
+use super::part_list::{DeclaredColumn, PartList};
+use crate::error::{Fault, Result, excerpt};
+use crate::infer::cell::{Classifier, Value};
+use crate::infer::{Evidence, Place, Proofs, Reading, decide};
+use crate::model::{Constant, Field, FieldKind, LeafType, Physical, Repetition, Values};
+use crate::settings::{ColumnType, Settings};
+
+pub(super) struct PartitionColumn {
+    pub name: String,
+    kind: ColumnType,
+    /// The type that its values are read as. A log may give an instant with no offset, which is then UTC.
+    reading: Reading,
+    is_pinned: bool,
+}
+
+pub(super) struct Partitions {
+    pub columns: Vec<PartitionColumn>,
+    classifier: Classifier,
+}
+
+impl Partitions {
+    /// `settings` are the folder's, whose `types` may name a key.
+    pub fn of(list: &PartList, settings: &Settings) -> Result<Self> {
+        // The null of a partition has its own spelling, so `region=NA` is a region.
+        let classifier = Classifier::new(&Settings { null_values: Some(Vec::new()), ..settings.clone() });
+        let declared: Vec<&DeclaredColumn> =
+            list.declared.iter().flatten().filter(|column| column.is_partition).collect();
+        let mut names: Vec<&String> = declared.iter().map(|column| &column.name).collect();
+        for (key, _) in list.parts.iter().flat_map(|part| &part.partition_values) {
+            if !names.iter().any(|name| name.eq_ignore_ascii_case(key)) {
+                names.push(key);
+            }
+        }
+        let columns = names.into_iter().map(|name| {
+            let declared = declared
+                .iter()
+                .find(|column| column.name == *name)
+                .map(|column| column.kind.unwrap_or(ColumnType::Text));
+            let pin = declared
+                .or(settings.types.get(name).copied())
+                .or(settings.all_text.then_some(ColumnType::Text));
+            let values = || list.parts.iter().filter_map(|part| value_of(&part.partition_values, name));
+            let read_as = |pin: Option<ColumnType>| {
+                let mut evidence = Evidence::default();
+                values().for_each(|value| {
+                    evidence.observe(&classifier.classify(value.as_bytes(), pin), || {
+                        (Place::default(), String::new())
+                    })
+                });
+                let verdict =
+                    decide(&evidence, Proofs::of(std::slice::from_ref(&evidence), None), pin, settings);
+                verdict.doubt.is_none().then_some(verdict.reading)
+            };
+            let reading = match pin {
+                None => Some(read_as(None).unwrap_or(Reading::TEXT)),
+                Some(ColumnType::Instant) => read_as(pin).or_else(|| read_as(Some(ColumnType::Timestamp))),
+                Some(_) => read_as(pin),
+            };
+            let reading = reading.ok_or_else(|| misfit(name, values().next().unwrap_or_default(), pin))?;
+            Ok(PartitionColumn {
+                name: name.clone(),
+                kind: pin.unwrap_or(reading.kind),
+                reading,
+                is_pinned: pin.is_some(),
+            })
+        });
+        Ok(Self { columns: columns.collect::<Result<_>>()?, classifier })
+    }
+
+    /// The value that a part with these `values` has in `column`, which is at `place` in its table.
+    pub fn constant(
+        &self,
+        column: &PartitionColumn,
+        place: usize,
+        values: &[(String, Option<String>)],
+    ) -> Result<Option<Constant>> {
+        let Some(text) = value_of(values, &column.name) else {
+            return Ok(None);
+        };
+        let (kind, pin) = (LeafType::of(column.kind), column.is_pinned.then_some(column.reading.kind));
+        let constant = |word, string| Ok(Some(Constant { column: place, kind, word, string }));
+        if column.kind == ColumnType::Text {
+            return constant(None, Some(text.into()));
+        }
+        match (self.classifier.classify(text.as_bytes(), pin).value(column.reading), kind.physical) {
+            (Some(Value::Null), _) => Ok(None),
+            (Some(Value::Word(word)), _) => constant(Some(word), None),
+            (Some(Value::Decimal(unscaled)), Physical::Fixed(width)) => {
+                let mut value = Values::default();
+                value.push_decimal(unscaled, width);
+                constant(None, Some(value.strings.data))
+            }
+            _ => Err(misfit(&column.name, text, Some(column.kind))),
+        }
+    }
+}
+
+impl PartitionColumn {
+    pub fn field(&self) -> Field {
+        Field::new(self.name.clone(), Repetition::Optional, FieldKind::Leaf(LeafType::of(self.kind)))
+    }
+}
+
+/// Where a key comes twice in a path, the deeper one counts.
+fn value_of<'a>(values: &'a [(String, Option<String>)], name: &str) -> Option<&'a str> {
+    values.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name))?.1.as_deref()
+}
+
+fn misfit(name: &str, example: &str, kind: Option<ColumnType>) -> Fault {
+    let (example, kind) = (excerpt(example.as_bytes()), kind.unwrap_or(ColumnType::Text));
+    Fault::Value {
+        column: name.into(),
+        problem: format!(
+            "is a partition key whose values, such as \"{example}\", are not all of type {kind}"
+        ),
+    }
+}
