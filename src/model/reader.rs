@@ -10,6 +10,9 @@ use super::survey::TextReader;
 use crate::error::Result;
 use crate::settings::Settings;
 
+/// Reads a list of what a source has.
+type ListOf<T> = fn(&Input) -> Result<Vec<T>>;
+
 pub(crate) struct SourceFormat {
     /// For messages, and for cache keys, so no two formats share it.
     pub name: &'static str,
@@ -20,7 +23,7 @@ pub(crate) struct SourceFormat {
     /// For an extension that files with no table have too: whether this one has one, by its first bytes.
     pub is_table: Option<fn(&Input) -> bool>,
     /// For a file of several tables: their names, one of which the setting `sheet` chooses.
-    pub sheets: Option<fn(&Input) -> Result<Vec<String>>>,
+    pub sheets: Option<ListOf<String>>,
     /// Its usual size beside the same table as CSV, in percent.
     pub usual_size: u64,
     /// The keys of the settings that it takes notice of.
@@ -39,5 +42,5 @@ pub(crate) enum Reader {
 pub(crate) struct TypedReader {
     pub open: fn(Input, Arc<Settings>) -> Result<Box<dyn TableSource>>,
     /// The columns as another engine finds them in the file, if a twin may have others.
-    pub stored_schema: Option<fn(&Input) -> Result<Vec<Field>>>,
+    pub stored_schema: Option<ListOf<Field>>,
 }

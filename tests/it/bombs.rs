@@ -1,7 +1,6 @@
 //! Small archives and workbooks that stand for far more than they hold, and the memory and disk that refusing
 //! them takes.
 
-#[expect(dead_code, reason = "the unit tests use the rest")]
 #[path = "../../src/format/excel/tests/books.rs"]
 mod books;
 

@@ -50,6 +50,10 @@ fn is(element: &BytesStart, name: &str) -> bool {
     element.local_name().as_ref() == name
 }
 
+fn hides_table(element: &BytesStart) -> Result<bool> {
+    Ok(is(element, "table-properties") && attributes(element, ["display"])?[0].as_deref() == Some("false"))
+}
+
 fn parsed<T: std::str::FromStr>(text: &str) -> Result<T> {
     let fault = |_| Fault::damaged(FORMAT, format!("\"{}\" is not a valid number", excerpt(text.as_bytes())));
     text.trim().parse().map_err(fault)
@@ -75,11 +79,9 @@ impl Workbook {
                 (Event::Start(element), _) if is(&element, "style") => {
                     [style] = attributes(&element, ["name"])?
                 }
-                (Event::Start(element), _) if is(&element, "table-properties") => {
-                    if attributes(&element, ["display"])?[0].as_deref() == Some("false") {
-                        held.add(size_of::<String>() + style.as_ref().map_or(0, String::len))?;
-                        hidden_styles.extend(style.take());
-                    }
+                (Event::Start(element), _) if hides_table(&element)? => {
+                    held.add(size_of::<String>() + style.as_ref().map_or(0, String::len))?;
+                    hidden_styles.extend(style.take());
                 }
                 (Event::Start(element), 3) if is(&element, "text") => {
                     return Err(Fault::Misnamed { expected: FORMAT, found: "it is a text document".into() });
