@@ -1,16 +1,17 @@
 //! `twinfs explain`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::{SettingsArgs, print, print_json};
+use super::{SettingsArgs, complain, print, print_json};
 use crate::error::{Fault, Result, counted, printable, shown};
 use crate::locate::Located;
-use crate::model::Report;
-use crate::settings::{CONFIG_NAME, glob_for, toml_string};
+use crate::model::{Cuts, Report};
+use crate::settings::{CONFIG_NAME, Overrides, glob_for, toml_string};
 use crate::twin::{Purpose, Spec};
 
 #[derive(clap::Args)]
@@ -36,6 +37,7 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         }
         found => found?,
     };
+    warn_of_unused_settings(&args.settings, &spec)?;
     let (source, config) = (&spec.source.path(), located.tree.config_file().as_deref().map(shown));
     let twin = located.engine()?.open_and_wait(spec.clone(), Purpose::Size);
     let mut head = json!({ "source": shown(source), "format": spec.to, "config": config });
@@ -56,6 +58,23 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
         (Err(fault), false) if args.pin => Err(fault),
         (Err(fault), false) => print(fault_for_people(&located, source, &fault)).and(Ok(ExitCode::FAILURE)),
     }
+}
+
+/// Rules serve many files, but a `--set` that this twin takes no notice of is most likely a mistake.
+pub(super) fn warn_of_unused_settings(settings: &SettingsArgs, spec: &Spec) -> Result<()> {
+    let (from, to) = (spec.source.kind.format, spec.to.sink());
+    let overrides = Overrides::parse(&settings.assignments)?;
+    let is_used = |key: &&str| match *key {
+        "row_group_size" => to.cuts != Cuts::Hidden,
+        _ => from.keys.contains(key) || to.keys.contains(key),
+    };
+    for key in BTreeSet::from_iter(overrides.keys().filter(|key| !is_used(key))) {
+        complain(&format_args!(
+            "warning: --set {key} has no effect on the {} twin of this {} source",
+            to.extension, from.name
+        ));
+    }
+    Ok(())
 }
 
 /// A `[[rule]]` with these lines for one source, or `None` if there are none.

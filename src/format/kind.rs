@@ -88,7 +88,7 @@ impl Kind {
     }
 
     /// The first bytes of a source of this kind, unpacked.
-    fn start_of(self, input: &Input) -> Result<Input> {
+    pub(super) fn start_of(self, input: &Input) -> Result<Input> {
         const START: u64 = 256 << 10;
         if self.packing == Packing::Plain {
             return Ok(input.clone());

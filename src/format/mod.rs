@@ -8,6 +8,7 @@ mod kind;
 mod orc;
 mod packing;
 mod parquet;
+mod sniff;
 mod tsv;
 mod unpack;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::kind::{ByName, Kind};
 pub(crate) use self::packing::Packing;
+pub(crate) use self::sniff::ending_by_contents;
 pub(crate) use self::unpack::Unpacker;
 use crate::model::{SinkFormat, SourceFormat};
 
@@ -62,3 +64,6 @@ const DEFAULT_SOURCES: &[&str] =
 
 /// What a rule with `format = "csv"` makes of a file.
 static DECLARED: &SourceFormat = &csv::SOURCE;
+
+/// How text with no name starts, white space aside, if it is of this format even though it shows no table.
+static OPENINGS: &[(&[u8], &SourceFormat)] = &[];

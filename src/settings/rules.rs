@@ -52,8 +52,12 @@ impl Overrides {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(key, _)| key.as_str())
+    }
+
     pub fn sets(&self, wanted: &str) -> bool {
-        self.0.iter().any(|(key, _)| key == wanted)
+        self.keys().any(|key| key == wanted)
     }
 }
 

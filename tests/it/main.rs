@@ -6,6 +6,7 @@ mod bombs;
 mod callers;
 mod cases;
 mod commands;
+mod convert;
 mod corpus;
 mod decoded;
 mod faults;

@@ -24,7 +24,7 @@ pub(crate) enum Packing {
     Zip,
 }
 
-const EXTENSIONS: [(&str, Packing); 5] = [
+pub(super) const EXTENSIONS: [(&str, Packing); 5] = [
     (".gz", Packing::Gzip),
     (".zst", Packing::Zstd),
     (".bz2", Packing::Bzip2),
