@@ -3,6 +3,7 @@
 
 pub(crate) mod csv;
 mod excel;
+mod json;
 mod jsonl;
 mod kind;
 mod orc;
@@ -54,7 +55,8 @@ impl Format {
     }
 }
 
-static SOURCES: &[&SourceFormat] = &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &WORKBOOK];
+static SOURCES: &[&SourceFormat] =
+    &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &json::LINES, &json::DOCUMENT, &WORKBOOK];
 static WORKBOOK: SourceFormat = excel::source(csv::SHEET_READER);
 
 /// What a default mount lists: the twins in these formats, of the sources with these endings.

@@ -1,0 +1,320 @@
+//! What a measure has to say of a JSON source: its faults, its notes and the reason for each type.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::chunk::{Reader, Skipped, Trouble};
+use super::evidence::{Evidence, Facts, Kind, marks};
+use super::framing::{Framing, no_table};
+use super::plan::{Plan, Reading};
+use super::syntax::Flaw;
+use super::{MAX_NESTING, MAX_RECORD, MAX_STRUCT_KEYS};
+use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt, printable};
+use crate::model::{ColumnReport, DialectPart, MAX_COLUMNS, Report};
+use crate::settings::{ColumnType, nearest, toml_string};
+
+/// Keys with the same kind of remark get this many notes, and the rest are counted.
+const MOST_ALIKE: usize = 5;
+
+/// Something about a key that a person might not expect.
+#[derive(Clone)]
+enum Remark {
+    /// The first two kinds of value, and the offset of the second.
+    Mixed(Kind, Kind, u64),
+    TooManyKeys,
+    TooDeep,
+    TooManyDigits,
+    Repeated(u64),
+    LoneSurrogate(u64),
+    Renamed(String),
+}
+
+impl Remark {
+    fn of(facts: &Facts, plan: &Plan) -> impl Iterator<Item = Self> {
+        let mut kinds: Vec<_> = facts.kinds().collect();
+        kinds.sort_by_key(|&(_, offset)| offset);
+        let on_type = match kinds[..] {
+            [(first, _), (second, offset), ..] => Some(Self::Mixed(first, second, offset)),
+            _ if facts.has(marks::TOO_DEEP) => Some(Self::TooDeep),
+            _ if facts.has(marks::TOO_MANY_KEYS) => Some(Self::TooManyKeys),
+            _ => (*plan == Plan::Leaf(Reading::Digits)).then_some(Self::TooManyDigits),
+        };
+        // JSON text keeps its escapes.
+        let lone_surrogate =
+            facts.lone_surrogate_at.filter(|_| !facts.needs_json()).or(facts.lone_surrogate_in_key_at);
+        [on_type, facts.repeated_at.map(Self::Repeated), lone_surrogate.map(Self::LoneSurrogate)]
+            .into_iter()
+            .flatten()
+    }
+
+    /// Where the source is at fault, if it is.
+    fn offset(&self) -> Option<u64> {
+        match *self {
+            Self::Mixed(.., offset) | Self::Repeated(offset) | Self::LoneSurrogate(offset) => Some(offset),
+            Self::TooManyKeys | Self::TooDeep | Self::TooManyDigits | Self::Renamed(_) => None,
+        }
+    }
+
+    /// What was found, and what was done about it.
+    fn words(&self) -> (String, String) {
+        let as_json = "it is kept as JSON text".to_owned();
+        match self {
+            Self::Mixed(first, second, _) => {
+                (format!("has {} after {}", second.name(), first.name()), as_json)
+            }
+            Self::TooManyKeys => (format!("has objects with over {MAX_STRUCT_KEYS} different keys"), as_json),
+            Self::TooDeep => (format!("nests over {MAX_NESTING} deep"), as_json),
+            Self::TooManyDigits => {
+                ("has numbers that no one type holds exactly".into(), "it is kept as text".into())
+            }
+            Self::Repeated(_) => ("is in one object twice".into(), "the last value is kept".into()),
+            Self::LoneSurrogate(_) => ("has half of a surrogate pair".into(), "that becomes U+FFFD".into()),
+            Self::Renamed(name) => (
+                "is blank or differs from another only in case".into(),
+                format!("it is named \"{}\"", excerpt(name.as_bytes())),
+            ),
+        }
+    }
+}
+
+/// Adds the remarks on all that is inside the value at `path`, each with its own path.
+fn gather_remarks(evidence: &Evidence, plan: &Plan, path: &str, remarks: &mut Vec<(String, Remark)>) {
+    let mut add = |evidence: &Evidence, plan: &Plan, path: String, renamed: Option<Remark>| {
+        let own = Remark::of(&evidence.facts, plan).chain(renamed);
+        remarks.extend(own.map(|remark| (path.clone(), remark)));
+        gather_remarks(evidence, plan, &path, remarks);
+    };
+    if let (Some(evidence), Plan::List(plan)) = (&evidence.item, plan) {
+        add(evidence, plan, format!("{path}[]"), None);
+    }
+    for (((key, evidence), (_, plan)), name) in evidence.members.iter().zip(plan.members()).zip(plan.names())
+    {
+        let inner = format!("{path}{}{}", if path.is_empty() { "" } else { "." }, excerpt(key.as_bytes()));
+        add(evidence, plan, inner, (name != *key).then_some(Remark::Renamed(name)));
+    }
+}
+
+fn as_text(key: &str) -> String {
+    printable(&format!("types = {{ {} = \"text\" }}", toml_string(key)))
+}
+
+pub(super) fn too_many_keys(rows: &Evidence) -> Fault {
+    let widest = rows.members.iter().max_by_key(|(_, member)| member.key_count());
+    let limit = match widest.filter(|(_, member)| member.key_count() > rows.members.len()) {
+        Some((key, _)) => {
+            format!("{MAX_COLUMNS}; to keep the widest column as JSON text, set {}", as_text(key))
+        }
+        None => MAX_COLUMNS.to_string(),
+    };
+    Fault::Limit { what: "the number of different keys".into(), limit }
+}
+
+/// Puts offsets as lines.
+pub(super) struct Diagnostics {
+    reader: Arc<Reader>,
+    /// Offsets in order, each with its line.
+    known_lines: Vec<(u64, u64)>,
+}
+
+impl Diagnostics {
+    pub fn new(reader: Arc<Reader>) -> Self {
+        Self { reader, known_lines: vec![(0, 1)] }
+    }
+
+    /// Takes note of the next chunk.
+    pub fn count_lines(&mut self, range: &Range<u64>, line_feeds: u64) -> Result<()> {
+        self.known_lines.push((range.end, self.line_at(range.start)? + line_feeds));
+        Ok(())
+    }
+
+    fn line_at(&self, offset: u64) -> Result<u64> {
+        const STEP: u64 = 1 << 20;
+        let (known, mut line) =
+            self.known_lines[self.known_lines.partition_point(|&(known, _)| known <= offset) - 1];
+        for start in (known..offset).step_by(STEP as usize) {
+            let text = self.reader.input.read(start..offset.min(start + STEP))?;
+            line += memchr::memchr_iter(b'\n', &text).count() as u64;
+        }
+        Ok(line)
+    }
+
+    fn fault_at(&self, offset: u64, problem: String, remedy: Option<Remedy>) -> Result<Fault> {
+        const AROUND: u64 = 56;
+        let input = &self.reader.input;
+        // The end of the file belongs to its last line.
+        let offset = offset.min(input.len() - 1);
+        let (before, after) =
+            (input.read(offset.saturating_sub(AROUND)..offset)?, input.read(offset..offset + 4 * AROUND)?);
+        let line_start = memchr::memrchr(b'\n', &before).map(|at| at + 1);
+        let dots: &[u8] = if line_start.is_none() && offset > AROUND { b"..." } else { b"" };
+        let first = line_start.or_else(|| before.iter().position(|byte| byte & 0xc0 != 0x80)).unwrap_or(0);
+        let line =
+            [dots, &before[first..], &after[..memchr::memchr(b'\n', &after).unwrap_or(after.len())]].concat();
+        Ok(Fault::Text(Box::new(TextFault {
+            line: self.line_at(offset)?,
+            problem,
+            excerpt: excerpt(line.trim_ascii()),
+            dialect: self.reader.grammar.framing.name().into(),
+            remedy,
+        })))
+    }
+
+    /// `rows` is the evidence up to the trouble.
+    pub fn fault(&self, trouble: &Trouble, rows: &Evidence) -> Result<Fault> {
+        let remedy = |effect, setting: &str| Some(Remedy { effect, setting: setting.into() });
+        let may_skip = self.reader.grammar.framing == Framing::Lines || trouble.flaw == Flaw::NotAnObject;
+        let remedy = match (trouble.flaw, &trouble.key) {
+            (Flaw::TooManyKeys, _) => return Ok(too_many_keys(rows)),
+            (Flaw::TooLong, _) => {
+                let what = format!("the record at line {}", self.line_at(trouble.offset)?);
+                return Ok(Fault::Limit { what, limit: format!("{} MiB", MAX_RECORD >> 20) });
+            }
+            (Flaw::Misfit, Some(key)) => remedy("keep the column as text", &as_text(key)),
+            (Flaw::Encoding, _) => remedy("read it as Western European text", "encoding = \"windows-1252\""),
+            _ if may_skip => remedy("leave out such rows", "bad_rows = \"skip\""),
+            _ => None,
+        };
+        self.fault_at(trouble.offset, self.problem(trouble)?, remedy)
+    }
+
+    fn problem(&self, trouble: &Trouble) -> Result<String> {
+        let next = self.reader.input.read(trouble.offset..trouble.offset + 64)?;
+        let found = match next.utf8_chunks().next().map(|chunk| chunk.valid().chars().next()) {
+            None => return Ok("the file ends before its JSON does, so it may be truncated".into()),
+            Some(None) => return Ok(format!("the text is not valid {}", self.reader.input.encoding)),
+            Some(Some('\n' | '\r')) => "the end of the line".into(),
+            Some(Some(_)) => {
+                let token =
+                    next.split(|byte| b",}\r\n".contains(byte)).next().filter(|token| !token.is_empty());
+                let token: String =
+                    String::from_utf8_lossy(token.unwrap_or(&next[..1])).chars().take(16).collect();
+                format!("`{}`", printable(&token))
+            }
+        };
+        let expected = match trouble.flaw {
+            Flaw::NoValue => "a value",
+            Flaw::NoKey => "a key in double quotes",
+            Flaw::NoColon => "a colon",
+            Flaw::NoCommaOrBrace => "a comma or `}`",
+            Flaw::NoCommaOrBracket => "a comma or `]`",
+            Flaw::NoDigit => "a digit",
+            Flaw::NoLineEnd => "the end of the line",
+            Flaw::OpenString => "a closing quote",
+            Flaw::BadEscape => "one of JSON's escapes",
+            Flaw::Encoding => "text",
+            Flaw::AfterArray => "nothing after the array",
+            Flaw::NotAnObject => "an object",
+            Flaw::TooLong => "a shorter record",
+            Flaw::RepeatedKey | Flaw::TooManyKeys => "fewer keys",
+            Flaw::Misfit => {
+                let key = trouble.key.as_deref().unwrap_or_default();
+                let pin = self.reader.settings.types.get(key).unwrap_or(&ColumnType::Text);
+                &format!("{pin} in column \"{}\", as types has it", printable(key))
+            }
+        };
+        Ok(format!("expected {expected}, found {found}"))
+    }
+
+    /// Fails if there is no column or, under `strict`, if the source has a flaw that would get a note.
+    pub fn report(&self, rows: &Evidence, plan: &Plan, skipped: &Skipped) -> Result<Report> {
+        if rows.members.is_empty() {
+            return Err(no_table("it has no whole object with a key to make a column of"));
+        }
+        let mut notes = Vec::from_iter(self.missing_pins(rows)?);
+        if let Some(first) = &skipped.first {
+            let (count, line) = (counted(skipped.count, "bad row"), self.line_at(first.offset)?);
+            notes.push(format!("skipped {count}, first at line {line}: {}", self.problem(first)?));
+        }
+        let mut remarks = Vec::new();
+        gather_remarks(rows, plan, "", &mut remarks);
+        let flaws = remarks.iter().filter_map(|(path, remark)| Some((remark.offset()?, path, remark)));
+        if let Some((offset, path, remark)) = flaws.min_by_key(|&(offset, ..)| offset)
+            && self.reader.settings.strict
+        {
+            let problem = format!("key \"{path}\" {}, which strict does not allow", remark.words().0);
+            let remedy = Remedy { effect: "read it with a note", setting: "strict = false".into() };
+            return Err(self.fault_at(offset, problem, Some(remedy))?);
+        }
+        notes.extend(self.notes(&remarks)?);
+        let columns = rows.members.iter().zip(plan.members()).map(|((key, evidence), (_, plan))| {
+            ColumnReport { name: key.clone(), kind: type_name(plan), why: why(&evidence.facts, plan) }
+        });
+        let framing = self.reader.grammar.framing.name().into();
+        let dialect = vec![DialectPart { name: "records".into(), value: framing, is_set: false }];
+        Ok(Report { dialect, columns: columns.collect(), notes, ..Report::default() })
+    }
+
+    /// One rule may serve files with different keys, so a pin that means none only gets a note.
+    fn missing_pins(&self, rows: &Evidence) -> Result<Option<String>> {
+        let (settings, keys) = (&self.reader.settings, || rows.members.iter().map(|(key, _)| key.as_str()));
+        let missing: Vec<&String> =
+            settings.types.keys().filter(|&name| !keys().any(|key| key == name)).collect();
+        let Some(first) = missing.first() else { return Ok(None) };
+        let note = printable(&format!(
+            "types names {} that this file does not have, first \"{first}\"; the nearest is \"{}\"",
+            counted(missing.len() as u64, "key"),
+            nearest(first, keys()).unwrap_or_default()
+        ));
+        if settings.strict { Err(Fault::Settings(note)) } else { Ok(Some(note)) }
+    }
+
+    fn notes(&self, remarks: &[(String, Remark)]) -> Result<Vec<String>> {
+        let (mut notes, mut listed) = (Vec::new(), Vec::new());
+        for (path, remark) in remarks {
+            let kind = std::mem::discriminant(remark);
+            if listed.iter().filter(|&&other| other == kind).count() < MOST_ALIKE {
+                listed.push(kind);
+                let (found, done) = remark.words();
+                let line = remark.offset().map(|offset| self.line_at(offset)).transpose()?;
+                let place = line.map(|line| format!(", first at line {line}")).unwrap_or_default();
+                notes.push(format!("key \"{path}\" {found}{place}; {done}"));
+            }
+        }
+        if remarks.len() > listed.len() {
+            notes.push(format!(
+                "the like holds for {}",
+                counted((remarks.len() - listed.len()) as u64, "more key")
+            ));
+        }
+        Ok(notes)
+    }
+}
+
+fn type_name(plan: &Plan) -> String {
+    match plan {
+        Plan::Leaf(Reading::Typed(kind) | Reading::Pinned(kind)) => kind.to_string(),
+        Plan::Leaf(Reading::Nothing | Reading::Digits) => ColumnType::Text.to_string(),
+        Plan::Leaf(Reading::Unsigned) => "uint64".into(),
+        Plan::Leaf(Reading::Json) => "json".into(),
+        Plan::Struct(members) => if members.is_empty() { "json" } else { "struct" }.into(),
+        Plan::List(_) => "list".into(),
+    }
+}
+
+fn why(facts: &Facts, plan: &Plan) -> String {
+    match plan {
+        Plan::Leaf(Reading::Pinned(_)) => "the settings say so",
+        Plan::Leaf(Reading::Nothing) => "every value is null",
+        Plan::Leaf(Reading::Json | Reading::Digits) => {
+            return Remark::of(facts, plan)
+                .next()
+                .map(|remark| format!("it {}", remark.words().0))
+                .unwrap_or_default();
+        }
+        Plan::Leaf(Reading::Unsigned) => "some integers need all 64 bits, and none is negative",
+        Plan::Leaf(Reading::Typed(kind)) => match kind {
+            ColumnType::Bool => "every value is true or false",
+            ColumnType::Int => "every value is an integer",
+            ColumnType::Double => "every value is a number that a double gives back",
+            ColumnType::Decimal { .. } => "some numbers have more digits than an int or a double keeps",
+            ColumnType::Date => "every string is an ISO date",
+            ColumnType::Timestamp => "every string is an ISO timestamp with no offset",
+            ColumnType::Instant => "every string is an ISO timestamp with an offset",
+            ColumnType::Text => "every value is a string",
+        },
+        Plan::Struct(members) if members.is_empty() => "every value is an empty object",
+        Plan::Struct(_) => "every value is an object",
+        Plan::List(item) => return format!("every value is a list of {}", type_name(item)),
+    }
+    .into()
+}
