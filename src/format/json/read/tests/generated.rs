@@ -5,7 +5,8 @@ use serde_json::{Map, Value};
 
 use super::read;
 
-const KEYS: [&str; 6] = ["id", "é", "a\"b", "a key of over sixteen bytes", "a key of over sixteen bytes too", "},{"];
+const KEYS: [&str; 6] =
+    ["id", "é", "a\"b", "a key of over sixteen bytes", "a key of over sixteen bytes too", "},{"];
 
 /// Values with the same `shape` are mostly of the same kind, so that few keys become JSON text.
 fn value(random: &mut StdRng, shape: u64, depth: usize) -> Value {
@@ -16,12 +17,15 @@ fn value(random: &mut StdRng, shape: u64, depth: usize) -> Value {
         0 => random.random::<bool>().into(),
         1 => (random.random::<i64>() >> random.random_range(0..64)).into(),
         2 => (random.random::<u64>() >> random.random_range(0..3)).into(),
-        3 if depth < 4 => (0..random.random_range(0..4)).map(|_| value(random, inner(9), depth + 1)).collect(),
+        3 if depth < 4 => {
+            (0..random.random_range(0..4)).map(|_| value(random, inner(9), depth + 1)).collect()
+        }
         4 if depth < 4 => object(random, shape, depth + 1),
         5 => (f64::from(random.random_range(-99_999..99_999)) / 16.0).into(),
         _ => {
             let characters = ['a', '1', ' ', '"', '\\', '\n', '\u{1}', '{', '}', ',', ']', 'é', '😀'];
-            String::from_iter((0..random.random_range(0..20)).map(|_| characters.choose(random).unwrap())).into()
+            String::from_iter((0..random.random_range(0..20)).map(|_| characters.choose(random).unwrap()))
+                .into()
         }
     }
 }
@@ -107,8 +111,10 @@ fn damaged_lines_are_those_that_serde_json_refuses() {
         let random = &mut StdRng::seed_from_u64(seed);
         let mut source = lines_of(&rows(random)).into_bytes();
         damage(random, &mut source, "{\"first\":1}\n".len());
-        let lines = source.split(|&byte| byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
-        let (sound, broken): (Vec<_>, Vec<_>) = lines.partition(|(line, _)| serde_json::from_slice::<Map<_, _>>(line).is_ok());
+        let lines =
+            source.split(|&byte| byte == b'\n').zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
+        let (sound, broken): (Vec<_>, Vec<_>) =
+            lines.partition(|(line, _)| serde_json::from_slice::<Map<_, _>>(line).is_ok());
         assert_eq!(read(&source, &["bad_rows=skip"]).unwrap().0.lines().count(), sound.len(), "seed {seed}");
         let line = read(&source, &[]).err().map(|message| message.split(':').next().unwrap().to_owned());
         assert_eq!(line, broken.first().map(|(_, number)| format!("line {number}")), "seed {seed}");

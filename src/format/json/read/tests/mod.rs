@@ -16,7 +16,8 @@ use crate::pipeline::{Conversion, Measure, Unobserved, measure};
 use crate::pool::{LIGHT, Pool, Priority};
 
 fn read_as(extension: &str, source: &[u8], settings: &[&str]) -> Result<(String, Report)> {
-    let (lines, report) = twin(&Conversion { to: Format::Jsonl, ..conversion(source, kind(extension), settings) })?;
+    let (lines, report) =
+        twin(&Conversion { to: Format::Jsonl, ..conversion(source, kind(extension), settings) })?;
     Ok((String::from_utf8(lines).unwrap(), Report { row_groups: 0, ..report }))
 }
 
@@ -72,10 +73,18 @@ fn every_row_decides_the_keys_and_a_missing_one_is_null() {
 
 #[test]
 fn numbers_get_the_first_type_that_holds_them_all() {
-    assert_column(&["-9223372036854775808", "9223372036854775807"], "int", "-9223372036854775808 9223372036854775807");
+    assert_column(
+        &["-9223372036854775808", "9223372036854775807"],
+        "int",
+        "-9223372036854775808 9223372036854775807",
+    );
     assert_column(&["0", "18446744073709551615"], "uint64", "0 18446744073709551615");
     assert_column(&["-1", "18446744073709551615"], "decimal(38,0)", "-1 18446744073709551615");
-    assert_column(&["1", "0.30000000000000004", "25E-1", "1e2"], "double", "1.0 0.30000000000000004 2.5 100.0");
+    assert_column(
+        &["1", "0.30000000000000004", "25E-1", "1e2"],
+        "double",
+        "1.0 0.30000000000000004 2.5 100.0",
+    );
     assert_column(&["9007199254740993", "0.5"], "decimal(38,1)", "9007199254740993.0 0.5");
     assert_column(&["0.12345678901234567891"], "decimal(38,20)", "0.12345678901234567891");
     assert_column(&["NaN", "-Infinity", "1"], "double", r#""NaN" "-inf" 1.0"#);
@@ -107,7 +116,11 @@ fn strings_stay_strings_unless_all_are_iso_dates_or_timestamps() {
 fn nesting_is_kept_with_its_nulls_and_empty_values() {
     assert_column(&["[[1,null],[],null]", "[]", "null", "[[2]]"], "list", "[[1,null],[],null] [] null [[2]]");
     assert_column(&[r#"{"x":1}"#, "{}", "null"], "struct", r#"{"x":1} {"x":null} null"#);
-    assert_column(&[r#"[{"x":[1]},null,{"y":{}}]"#], "list", r#"[{"x":[1],"y":null},null,{"x":null,"y":{}}]"#);
+    assert_column(
+        &[r#"[{"x":[1]},null,{"y":{}}]"#],
+        "list",
+        r#"[{"x":[1],"y":null},null,{"x":null,"y":{}}]"#,
+    );
     assert_column(&["{}", "null"], "json", "{} null");
     assert_column(&["[]", "[null]"], "list", "[] [null]");
     assert_column(&["null"], "text", "null");
@@ -157,11 +170,16 @@ fn escapes_are_undone_and_half_a_surrogate_pair_is_noted() {
 #[test]
 fn types_and_all_text_apply_to_top_level_keys() {
     let pinned = |values: &[&str], setting| column(values, &[setting]).1;
-    assert_eq!(pinned(&["1.50", r#""x""#, "true", "{ }", "null"], "all_text=true"), r#""1.50" "x" "true" "{}" null"#);
+    assert_eq!(
+        pinned(&["1.50", r#""x""#, "true", "{ }", "null"], "all_text=true"),
+        r#""1.50" "x" "true" "{}" null"#
+    );
     assert_eq!(pinned(&[r#""7""#, "8.0", r#""""#], "types={a='int'}"), "7 8 null");
     assert_eq!(pinned(&["1.234"], "types={a='decimal(6,4)'}"), "1.2340");
     assert_eq!(pinned(&[r#""31 Jan 2024""#], "types={a='date'}"), r#""2024-01-31""#);
-    for (value, kind) in [("1.5", "int"), ("[1]", "int"), ("9007199254740993", "double"), (r#""01/02/2024""#, "date")] {
+    for (value, kind) in
+        [("1.5", "int"), ("[1]", "int"), ("9007199254740993", "double"), (r#""01/02/2024""#, "date")]
+    {
         let cause = format!("line 2: expected {kind} in column \"a\"");
         assert_refused(format!("{{}}\n{{\"a\":{value}}}"), &[&format!("types={{a='{kind}'}}")], &cause);
     }
@@ -184,7 +202,17 @@ fn records_may_be_lines_a_sequence_or_an_array() {
 
 #[test]
 fn a_document_that_is_no_table_is_told_by_its_start() {
-    for source in ["", "{\"a\":1}\n", "{\n\"rows\": [{\"a\":1},{\"a\":2}]\n}", "[]", "[1,2]", "[{\"a\":1},2]", "[{\"a\":1},", "{a:1}\n{a:2}", "7"] {
+    for source in [
+        "",
+        "{\"a\":1}\n",
+        "{\n\"rows\": [{\"a\":1},{\"a\":2}]\n}",
+        "[]",
+        "[1,2]",
+        "[{\"a\":1},2]",
+        "[{\"a\":1},",
+        "{a:1}\n{a:2}",
+        "7",
+    ] {
         assert!(!is_table(&Input::from_bytes(source.as_bytes())), "{source}");
         assert!(read_as("json", source.as_bytes(), &[]).is_err(), "{source}");
     }
@@ -208,7 +236,10 @@ fn a_broken_line_is_an_error_or_is_skipped_without_a_trace() {
     );
     let (lines, report) = read(source, &["bad_rows=skip"]).unwrap();
     assert_eq!(lines, "{\"a\":1}\n{\"a\":3}\n");
-    assert_eq!(report.notes, ["skipped 4 bad rows, first at line 3: expected a closing quote, found the end of the line"]);
+    assert_eq!(
+        report.notes,
+        ["skipped 4 bad rows, first at line 3: expected a closing quote, found the end of the line"]
+    );
 }
 
 #[test]
@@ -218,7 +249,11 @@ fn damaged_and_misnamed_files_are_refused_by_cause() {
     assert_refused(b"\x1f\x8b\x08\0", &["bad_rows=skip"], "it is gzip data");
     assert_refused("{}\n{}\n", &[], "no whole object with a key");
     assert_refused("{\"a\":1}\n{\"a\":tr", &[], "line 2: the file ends before its JSON does");
-    assert_refused("[{\"a\":1},\n{\"a\":2}", &["bad_rows=skip"], "line 2: the file ends before its JSON does");
+    assert_refused(
+        "[{\"a\":1},\n{\"a\":2}",
+        &["bad_rows=skip"],
+        "line 2: the file ends before its JSON does",
+    );
     assert_refused("[{\"a\":1},]", &[], "line 1: expected a value, found `]`");
     assert_refused("[{\"a\":1}]\n[{\"a\":2}]", &[], "line 2: expected nothing after the array");
     assert_refused("{\"a\":01}", &[], "expected a comma or `}`, found `1`");
@@ -232,9 +267,16 @@ fn a_growing_source_has_its_finished_records() {
         let ends: Vec<usize> = source.match_indices('}').map(|(at, _)| at + 1).collect();
         for len in ends[0]..=source.len() {
             let (queue, observer) = (pool.queue(Priority::Awaited), Arc::new(Unobserved));
-            let growing = Measure { queue: queue.clone(), observer, salt: Digest::of(&0), shared_schema: None, is_growing: true };
+            let growing = Measure {
+                queue: queue.clone(),
+                observer,
+                salt: Digest::of(&0),
+                shared_schema: None,
+                is_growing: true,
+            };
             let conversion = conversion(&source.as_bytes()[..len], kind("jsonl"), &["row_group_size=12"]);
-            let (layout, _) = block_on(queue.spawn(LIGHT, async move { measure(&conversion, &growing).await })).unwrap();
+            let (layout, _) =
+                block_on(queue.spawn(LIGHT, async move { measure(&conversion, &growing).await })).unwrap();
             let expected = if len < ends[1] { 1 } else { 2 };
             assert_eq!(layout.report.rows, expected, "{len}");
             assert_eq!(layout.report.columns.len() as u64, expected, "{len}");
