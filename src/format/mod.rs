@@ -1,6 +1,7 @@
 //! The formats. Each has a folder, which says all that the rest of the program needs to know of it in a
 //! [`SourceFormat`], a [`SinkFormat`] or both. The tables here list them, and nothing else names one.
 
+mod arrow;
 pub(crate) mod csv;
 mod excel;
 mod json;
@@ -34,6 +35,8 @@ pub enum Format {
     Jsonl,
     /// Tab-separated text, escaped as in PostgreSQL's text format
     Tsv,
+    /// An Apache Arrow IPC file, uncompressed
+    Arrow,
 }
 
 impl Format {
@@ -41,6 +44,7 @@ impl Format {
         match self {
             Self::Parquet => &parquet::SINK,
             Self::Csv => &csv::SINK,
+            Self::Arrow => &arrow::SINK,
             Self::Jsonl => &jsonl::SINK,
             Self::Tsv => &tsv::SINK,
         }
@@ -56,7 +60,7 @@ impl Format {
 }
 
 static SOURCES: &[&SourceFormat] =
-    &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &json::LINES, &json::DOCUMENT, &WORKBOOK];
+    &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &arrow::SOURCE, &json::LINES, &json::DOCUMENT, &WORKBOOK];
 static WORKBOOK: SourceFormat = excel::source(csv::SHEET_READER);
 
 /// What a default mount lists: the twins in these formats, of the sources with these endings.

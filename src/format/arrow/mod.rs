@@ -1,0 +1,53 @@
+//! Arrow's IPC format, which is also Feather version 2, as a source and as a twin.
+//!
+//! Only its metadata goes through the `arrow-ipc` crate. That crate's reader holds a whole record batch and
+//! panics on some damage, and its writer cannot tell a length without making the bytes.
+
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use crate::error::Fault;
+use crate::model::{Cuts, Reader, SinkFormat, SourceFormat, TypedReader};
+
+const NAME: &str = "Arrow";
+const MAGIC: &[u8] = b"ARROW1";
+/// What each message has started with since Arrow 0.15.
+const CONTINUATION: [u8; 4] = [0xff; 4];
+const EXTENSION_NAME: &str = "ARROW:extension:name";
+const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
+/// Of each buffer in a twin, as the format recommends.
+const ALIGNMENT: usize = 64;
+
+pub(super) static SOURCE: SourceFormat = SourceFormat {
+    name: NAME,
+    extensions: &[".arrow", ".feather", ".ipc"],
+    magic: None,
+    is_table: None,
+    sheets: None,
+    usual_size: 115,
+    keys: &[],
+    reader: Reader::Typed(TypedReader {
+        open: |input, _| Ok(Box::new(read::ArrowSource::open(input)?)),
+        stored_schema: None,
+    }),
+};
+
+pub(super) static SINK: SinkFormat = SinkFormat {
+    extension: ".arrow",
+    cuts: Cuts::Visible { usual: 8 << 20 },
+    cache_on_disk: false,
+    usual_size: 115,
+    keys: &["row_group_size"],
+    open: write::open,
+};
+
+fn damaged(detail: impl std::fmt::Display) -> Fault {
+    Fault::damaged(NAME, detail)
+}
+
+/// For a sound file of a kind that is not read.
+fn unsupported(found: &str) -> Fault {
+    Fault::Misnamed { expected: "supported Arrow", found: found.into() }
+}

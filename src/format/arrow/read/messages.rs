@@ -1,0 +1,218 @@
+//! Finds the messages of an IPC file by its footer, and those of a stream by walking it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use arrow_ipc as ipc;
+use flatbuffers::VerifierOptions;
+
+use super::schema::{Schema, convert};
+use crate::error::{Fault, Result};
+use crate::format::arrow::{CONTINUATION, MAGIC, damaged, unsupported};
+use crate::model::{Input, MAX_DEPTH, misnamed};
+
+/// Of a footer, or of the metadata of one message.
+const MAX_METADATA: u64 = 256 << 20;
+/// A column of nulls takes no bytes, so the size of a file does not bound its rows.
+const MAX_BATCH_ROWS: u64 = 1 << 32;
+
+static LIMITS: VerifierOptions = VerifierOptions {
+    max_depth: MAX_DEPTH + 10,
+    max_tables: 2_000_000,
+    max_apparent_size: 2 * MAX_METADATA as usize,
+    ignore_missing_null_terminator: false,
+};
+
+/// Where a record batch or a dictionary lies in the file.
+#[derive(Clone)]
+pub(super) struct Message {
+    pub metadata: Range<u64>,
+    pub body: Range<u64>,
+    pub rows: u64,
+    pub is_compressed: bool,
+}
+
+pub(super) struct DictionaryMessage {
+    pub id: i64,
+    pub is_delta: bool,
+    pub message: Message,
+}
+
+pub(super) struct BatchMessage {
+    pub message: Message,
+    /// How many of the dictionary messages apply to it.
+    pub dictionaries: usize,
+}
+
+pub(super) struct Contents {
+    pub schema: Schema,
+    pub dictionaries: Vec<DictionaryMessage>,
+    pub batches: Vec<BatchMessage>,
+}
+
+impl Contents {
+    pub fn read(input: &Input) -> Result<Self> {
+        let start = input.read(0..64)?;
+        if start.starts_with(MAGIC) {
+            return Self::of_file(input);
+        }
+        if start.starts_with(b"FEA1") {
+            return Err(unsupported("it is Feather version 1; write it again with version=2"));
+        }
+        match Self::first_of_stream(input) {
+            Ok((schema, offset)) => Self::new(convert(schema_in(&schema)?)?).walk(input, offset),
+            // Before Arrow 0.15 nothing marked a stream, so only a sound first message tells one.
+            Err(Fault::Damaged { .. } | Fault::Limit { .. }) if !start.starts_with(&CONTINUATION) => {
+                Err(misnamed("valid Arrow", &start))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    fn new(schema: Schema) -> Self {
+        Self { schema, dictionaries: Vec::new(), batches: Vec::new() }
+    }
+
+    fn of_file(input: &Input) -> Result<Self> {
+        let end = input.len().saturating_sub(4 + MAGIC.len() as u64);
+        let tail = input.read(end..input.len())?;
+        let Some((len, MAGIC)) = tail.split_first_chunk() else {
+            return Err(damaged("it does not end with a footer"));
+        };
+        let start = end.checked_sub(u32::from_le_bytes(*len).into());
+        let bytes =
+            read_metadata(input, start.ok_or_else(|| damaged("its footer is longer than the file"))?..end)?;
+        let footer =
+            ipc::root_as_footer_with_opts(&LIMITS, &bytes).map_err(|cause| malformed("footer", cause))?;
+        let mut contents = Self::new(convert(footer.schema().ok_or_else(|| damaged("it has no schema"))?)?);
+
+        let mut offsets = HashSet::new();
+        let blocks = [footer.dictionaries(), footer.recordBatches()].into_iter().flatten().flatten();
+        for block in blocks {
+            let metadata = metadata_at(input, block.offset() as u64)?;
+            let body = (block.offset() as u64).checked_add(block.metaDataLength() as u64);
+            if body != Some(metadata.end) || !offsets.insert(metadata.start) {
+                return Err(damaged("its footer does not point to its messages"));
+            }
+            contents.add(input, metadata)?;
+        }
+        if contents.batches.len() != footer.recordBatches().map_or(0, |blocks| blocks.len()) {
+            return Err(damaged("its footer takes a dictionary for a record batch"));
+        }
+        let mut known = HashSet::new();
+        if contents.dictionaries.iter().any(|dictionary| !known.insert(dictionary.id) && !dictionary.is_delta)
+        {
+            return Err(damaged("it replaces a dictionary, which only a stream may do"));
+        }
+        Ok(contents)
+    }
+
+    /// The metadata of the schema, and where the next message starts.
+    fn first_of_stream(input: &Input) -> Result<(Vec<u8>, u64)> {
+        let metadata = metadata_at(input, 0)?;
+        let bytes = read_metadata(input, metadata.clone())?;
+        schema_in(&bytes)?;
+        Ok((bytes, metadata.end))
+    }
+
+    fn walk(mut self, input: &Input, mut offset: u64) -> Result<Self> {
+        loop {
+            // The format lets a writer leave the marker out, but then a cut between two messages looks the same.
+            if offset == input.len() {
+                return Err(damaged("the stream has no end marker, so its last rows may be missing"));
+            }
+            let metadata = metadata_at(input, offset)?;
+            if metadata.is_empty() && metadata.end < input.len() {
+                return Err(damaged("more bytes follow the end of the stream"));
+            }
+            if metadata.is_empty() {
+                return Ok(self);
+            }
+            offset = self.add(input, metadata)?;
+        }
+    }
+
+    /// Returns where the message ends.
+    fn add(&mut self, input: &Input, metadata: Range<u64>) -> Result<u64> {
+        let bytes = read_metadata(input, metadata.clone())?;
+        let parsed = parse(&bytes)?;
+        let batch = batch_in(parsed)?;
+        let end = metadata.end.checked_add(parsed.bodyLength() as u64).filter(|&end| end <= input.len());
+        let end = end.ok_or_else(cut_short)?;
+        let rows =
+            u64::try_from(batch.length()).map_err(|_| damaged("a record batch has a negative length"))?;
+        if rows > MAX_BATCH_ROWS {
+            let what = "the number of rows in a record batch".into();
+            return Err(Fault::Limit { what, limit: MAX_BATCH_ROWS.to_string() });
+        }
+        let message =
+            Message { body: metadata.end..end, metadata, rows, is_compressed: batch.compression().is_some() };
+        match parsed.header_as_dictionary_batch() {
+            Some(header) => {
+                self.dictionaries.push(DictionaryMessage {
+                    id: header.id(),
+                    is_delta: header.isDelta(),
+                    message,
+                });
+            }
+            None => self.batches.push(BatchMessage { message, dictionaries: self.dictionaries.len() }),
+        }
+        Ok(end)
+    }
+}
+
+/// The metadata of the message at `offset`. It is empty at the end of a stream.
+fn metadata_at(input: &Input, offset: u64) -> Result<Range<u64>> {
+    if offset >= input.len() {
+        return Err(cut_short());
+    }
+    let prefix = input.read(offset..offset + 8)?;
+    let rest = prefix.strip_prefix(&CONTINUATION).unwrap_or(&prefix);
+    let len = u32::from_le_bytes(*rest.first_chunk().ok_or_else(cut_short)?);
+    let start = offset + (prefix.len() - rest.len()) as u64 + 4;
+    Ok(start..start + u64::from(len))
+}
+
+pub(super) fn read_metadata(input: &Input, range: Range<u64>) -> Result<Vec<u8>> {
+    if range.end > input.len() {
+        return Err(cut_short());
+    }
+    if range.end - range.start > MAX_METADATA {
+        return Err(Fault::Limit { what: "the size of Arrow metadata".into(), limit: "256 MiB".into() });
+    }
+    input.read(range)
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Result<ipc::Message<'_>> {
+    let message =
+        ipc::root_as_message_with_opts(&LIMITS, bytes).map_err(|cause| malformed("message", cause))?;
+    match message.version() {
+        ipc::MetadataVersion::V4 | ipc::MetadataVersion::V5 => Ok(message),
+        ipc::MetadataVersion(other) => {
+            Err(damaged(format_args!("a message has the unknown version {other}")))
+        }
+    }
+}
+
+fn schema_in(bytes: &[u8]) -> Result<ipc::Schema<'_>> {
+    parse(bytes)?.header_as_schema().ok_or_else(|| damaged("the stream does not start with a schema"))
+}
+
+/// The rows of a record batch, or the values of a dictionary.
+pub(super) fn batch_in(message: ipc::Message) -> Result<ipc::RecordBatch> {
+    let batch = message.header_as_record_batch().or_else(|| message.header_as_dictionary_batch()?.data());
+    batch.ok_or_else(|| damaged("a message is neither a record batch nor a dictionary"))
+}
+
+fn malformed(what: &str, cause: flatbuffers::InvalidFlatbuffer) -> Fault {
+    match cause {
+        flatbuffers::InvalidFlatbuffer::DepthLimitReached => {
+            Fault::Limit { what: "the nesting depth".into(), limit: format!("{MAX_DEPTH} levels") }
+        }
+        _ => damaged(format_args!("a {what} cannot be parsed")),
+    }
+}
+
+fn cut_short() -> Fault {
+    damaged("a message runs past the end of the file")
+}

@@ -1,0 +1,274 @@
+//! The buffers of a record batch under construction. Where only its length is wanted, they count and check
+//! what they are given, and keep none of it.
+
+use std::sync::Arc;
+
+use super::types::Storage;
+use crate::model::{LeafBatch, Values, append_from};
+
+/// It completes "column X ...".
+pub(super) type Problem = &'static str;
+
+const TOO_LONG: Problem = "has more than the 2 GiB or 2 billion items that one Arrow record batch can hold; \
+    unless they are in one row, lower row_group_size";
+
+/// A finished buffer. `bytes` is empty if they were not kept.
+pub(super) struct Finished<'a> {
+    pub len: usize,
+    pub bytes: &'a [u8],
+}
+
+/// Which of some slots have a value.
+#[derive(Clone, Copy)]
+pub(super) enum Filled<'a> {
+    All(usize),
+    Some(&'a [bool]),
+}
+
+impl Filled<'_> {
+    pub fn len(self) -> usize {
+        match self {
+            Self::All(len) => len,
+            Self::Some(flags) => flags.len(),
+        }
+    }
+
+    pub fn count(self) -> usize {
+        match self {
+            Self::All(len) => len,
+            Self::Some(flags) => flags.iter().filter(|&&flag| flag).count(),
+        }
+    }
+
+    /// The next of `values` for each slot that has one, and `None` for the others.
+    fn spread<T>(self, mut values: impl Iterator<Item = T>) -> impl Iterator<Item = Option<T>> {
+        (0..self.len()).map(move |at| match self {
+            Self::Some(flags) if !flags[at] => None,
+            _ => values.next(),
+        })
+    }
+}
+
+/// Bits, lowest first. Those past the last are zero.
+#[derive(Default)]
+pub(super) struct Bitmap {
+    bytes: Vec<u8>,
+    len: usize,
+}
+
+impl Bitmap {
+    pub fn extend(&mut self, bits: impl Iterator<Item = bool>) {
+        for bit in bits {
+            if self.len.is_multiple_of(8) {
+                self.bytes.push(0);
+            }
+            self.bytes[self.len / 8] |= u8::from(bit) << (self.len % 8);
+            self.len += 1;
+        }
+    }
+
+    pub fn extend_ones(&mut self, count: usize) {
+        let before = count.min(self.len.next_multiple_of(8) - self.len);
+        let whole = (count - before) / 8;
+        self.extend(std::iter::repeat_n(true, before));
+        self.bytes.resize(self.bytes.len() + whole, 0xff);
+        self.len += 8 * whole;
+        self.extend(std::iter::repeat_n(true, (count - before) % 8));
+    }
+
+    /// `slots` is the number of bits that it has, or would have if they were kept.
+    pub fn finished(&self, slots: usize) -> Finished<'_> {
+        Finished { len: slots.div_ceil(8), bytes: &self.bytes }
+    }
+}
+
+/// Where each string or list ends, after a first zero.
+pub(super) struct Offsets {
+    bytes: Vec<u8>,
+    pub last: usize,
+}
+
+impl Offsets {
+    pub fn new() -> Self {
+        Self { bytes: vec![0; 4], last: 0 }
+    }
+
+    /// Moves the last offset on, and returns where it was.
+    pub fn advance(&mut self, by: usize) -> Result<usize, Problem> {
+        let end = self.last + by;
+        if end > i32::MAX as usize { Err(TOO_LONG) } else { Ok(std::mem::replace(&mut self.last, end)) }
+    }
+
+    pub fn extend(&mut self, ends: impl Iterator<Item = usize>) {
+        self.bytes.extend(ends.flat_map(|end| (end as u32).to_le_bytes()));
+    }
+
+    pub fn finished(&self, slots: usize) -> Finished<'_> {
+        Finished { len: 4 * (slots + 1), bytes: &self.bytes }
+    }
+}
+
+/// The buffers of a leaf, but for its validity.
+pub(super) struct LeafBuffers {
+    storage: Storage,
+    keeps_bytes: bool,
+    bits: Bitmap,
+    offsets: Offsets,
+    data: Vec<u8>,
+    /// The last dictionary that was found to be all UTF-8.
+    checked: Option<Arc<Values>>,
+}
+
+impl LeafBuffers {
+    pub fn new(storage: Storage, keeps_bytes: bool) -> Self {
+        Self {
+            storage,
+            keeps_bytes,
+            bits: Bitmap::default(),
+            offsets: Offsets::new(),
+            data: Vec::new(),
+            checked: None,
+        }
+    }
+
+    /// `slots` has as many that are filled as `leaf` has values.
+    pub fn push(&mut self, leaf: &mut LeafBatch, slots: Filled) -> Result<(), Problem> {
+        match self.storage {
+            Storage::Variable { is_text } => return self.push_strings(leaf, slots, is_text),
+            Storage::Bits | Storage::Words(4 | 8) | Storage::Fixed(_) if !self.keeps_bytes => return Ok(()),
+            _ => leaf.spell_out(),
+        }
+        let Values { words, strings } = &leaf.column.values;
+        let fits = match self.storage {
+            Storage::Words(1) => words.iter().all(|&word| i8::try_from(word as i64).is_ok()),
+            Storage::Words(2) => words.iter().all(|&word| i16::try_from(word as i64).is_ok()),
+            Storage::Decimal(width) => strings.iter().all(|bytes| decimal_fits(bytes, width)),
+            _ => true,
+        };
+        if !fits {
+            return Err("has a number that is too large for the type that the source gives it");
+        }
+        if !self.keeps_bytes {
+            return Ok(());
+        }
+        let (out, words) = (&mut self.data, words.iter().copied());
+        match self.storage {
+            Storage::Bits => {
+                self.bits.extend(slots.spread(words).map(|word| word.is_some_and(|word| word != 0)))
+            }
+            Storage::Words(1) => put_fixed(out, slots, words.map(|word| [word as u8])),
+            Storage::Words(2) => put_fixed(out, slots, words.map(|word| (word as u16).to_le_bytes())),
+            Storage::Words(4) => put_fixed(out, slots, words.map(|word| (word as u32).to_le_bytes())),
+            Storage::Words(_) => put_fixed(out, slots, words.map(u64::to_le_bytes)),
+            Storage::Decimal(16) if strings.len() == 0 => {
+                put_fixed(out, slots, words.map(|word| i128::from(word as i64).to_le_bytes()));
+            }
+            Storage::Decimal(16) => put_fixed::<16>(out, slots, strings.iter().map(widened)),
+            Storage::Decimal(_) => {
+                let words = words.map(|word| widened(&word.to_be_bytes()));
+                put_fixed::<32>(out, slots, words.chain(strings.iter().map(widened)));
+            }
+            Storage::Fixed(width) => slots.spread(strings.iter()).for_each(|value| match value {
+                Some(bytes) => out.extend_from_slice(bytes),
+                None => out.resize(out.len() + width, 0),
+            }),
+            Storage::Variable { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn push_strings(&mut self, leaf: &mut LeafBatch, slots: Filled, is_text: bool) -> Result<(), Problem> {
+        if is_text {
+            self.check_text(leaf)?;
+        }
+        let Some(dictionary) = &leaf.dictionary else {
+            let strings = &leaf.column.values.strings;
+            let bytes = &strings.data[..strings.ends.last().copied().unwrap_or(0)];
+            let start = self.offsets.advance(bytes.len())?;
+            if self.keeps_bytes {
+                self.data.extend_from_slice(bytes);
+                put_ends(&mut self.offsets, slots, start, strings.ends.iter().map(|end| start + end));
+            }
+            return Ok(());
+        };
+        let ranges = leaf.indices.iter().map(|&index| dictionary.strings.range(index as usize));
+        let start = self.offsets.advance(ranges.clone().map(|range| range.len()).sum())?;
+        if self.keeps_bytes {
+            let ends = ranges.map(|range| {
+                append_from(&mut self.data, &dictionary.strings.data, range);
+                self.data.len()
+            });
+            put_ends(&mut self.offsets, slots, start, ends);
+        }
+        Ok(())
+    }
+
+    /// A dictionary is checked once. If it fails, that counts only for the entries that are in use.
+    fn check_text(&mut self, leaf: &mut LeafBatch) -> Result<(), Problem> {
+        if let Some(dictionary) = &leaf.dictionary {
+            let is_known = self.checked.as_ref().is_some_and(|known| Arc::ptr_eq(known, dictionary));
+            if is_known || dictionary.strings.is_utf8() {
+                self.checked = Some(dictionary.clone());
+                return Ok(());
+            }
+            leaf.spell_out();
+        }
+        if leaf.column.values.strings.is_utf8() {
+            Ok(())
+        } else {
+            Err("is text, but holds bytes that are not UTF-8")
+        }
+    }
+
+    /// Gives `take` each buffer of an array of `slots` slots.
+    pub fn finish<'a>(&'a self, slots: usize, mut take: impl FnMut(Finished<'a>)) {
+        match self.storage {
+            Storage::Bits => take(self.bits.finished(slots)),
+            Storage::Words(width) | Storage::Decimal(width) | Storage::Fixed(width) => {
+                take(Finished { len: slots * width, bytes: &self.data });
+            }
+            Storage::Variable { .. } => {
+                take(self.offsets.finished(slots));
+                take(Finished { len: self.offsets.last, bytes: &self.data });
+            }
+        }
+    }
+}
+
+#[inline]
+fn put_fixed<const N: usize>(out: &mut Vec<u8>, slots: Filled, values: impl Iterator<Item = [u8; N]>) {
+    match slots {
+        Filled::All(_) => out.extend(values.flatten()),
+        Filled::Some(_) => out.extend(slots.spread(values).flat_map(|value| value.unwrap_or([0; N]))),
+    }
+}
+
+/// A slot with no value ends where the one before it did, or at `last`.
+#[inline]
+fn put_ends(offsets: &mut Offsets, slots: Filled, mut last: usize, ends: impl Iterator<Item = usize>) {
+    match slots {
+        Filled::All(_) => offsets.extend(ends),
+        Filled::Some(_) => offsets.extend(slots.spread(ends).map(|end| {
+            last = end.unwrap_or(last);
+            last
+        })),
+    }
+}
+
+/// The byte that extends an integer in two's complement, most significant byte first.
+fn sign_byte(bytes: &[u8]) -> u8 {
+    bytes.first().map_or(0, |&first| (first as i8 >> 7) as u8)
+}
+
+fn decimal_fits(bytes: &[u8], width: usize) -> bool {
+    let (excess, kept) = bytes.split_at(bytes.len().saturating_sub(width));
+    excess.iter().all(|&byte| byte == sign_byte(kept))
+}
+
+/// Turns a decimal that fits `N` bytes to lowest byte first.
+#[inline]
+fn widened<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    let mut wide = [sign_byte(bytes); N];
+    wide.iter_mut().zip(bytes.iter().rev()).for_each(|(to, from)| *to = *from);
+    wide
+}
