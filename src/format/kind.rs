@@ -140,6 +140,12 @@ impl Kind {
         }
     }
 
+    /// Whether it is lines of text, which have an encoding and may be appended to. A format with magic bytes is
+    /// not, even if it has to be surveyed.
+    pub fn is_lines(self) -> bool {
+        self.text_reader().is_some() && self.format.magic.is_none()
+    }
+
     /// How it is typed together with its siblings, if it can be.
     pub fn shared_typing(self) -> Option<&'static SharedTyping> {
         self.text_reader()?.shared_typing.as_ref()

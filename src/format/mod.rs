@@ -10,6 +10,7 @@ mod kind;
 mod orc;
 mod packing;
 mod parquet;
+mod rcfile;
 mod sniff;
 mod tsv;
 mod unpack;
@@ -59,8 +60,17 @@ impl Format {
     }
 }
 
-static SOURCES: &[&SourceFormat] =
-    &[&csv::SOURCE, &parquet::SOURCE, &orc::SOURCE, &arrow::SOURCE, &json::LINES, &json::DOCUMENT, &WORKBOOK];
+static SOURCES: &[&SourceFormat] = &[
+    &csv::SOURCE,
+    &parquet::SOURCE,
+    &orc::SOURCE,
+    &arrow::SOURCE,
+    &json::LINES,
+    &json::DOCUMENT,
+    &WORKBOOK,
+    &rcfile::SOURCE,
+    &rcfile::OLD_SOURCE,
+];
 static WORKBOOK: SourceFormat = excel::source(csv::SHEET_READER);
 
 /// What a default mount lists: the twins in these formats, of the sources with these endings.

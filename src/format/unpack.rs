@@ -29,7 +29,7 @@ enum Stage {
 }
 
 fn is_text(kind: Kind) -> bool {
-    matches!(kind.format.reader, Reader::Text(_))
+    matches!(kind.format.reader, Reader::Text(_)) && kind.is_lines()
 }
 
 fn sheet_decoder(kind: Kind) -> Option<SheetDecoder> {

@@ -3,6 +3,7 @@
 //! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
 
 mod glob;
+mod hive_type;
 mod output;
 mod rules;
 mod values;
@@ -13,9 +14,10 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 pub(crate) use glob::compile_glob;
+pub(crate) use hive_type::{HiveScalar, HiveType};
 pub(crate) use rules::{CONFIG_NAME, Overrides, Rules, glob_for, toml_string};
 pub(crate) use values::{
-    BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, SchemaScope,
+    BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, SchemaScope, Serde,
 };
 
 /// `None` in a dialect field means that it is detected. `Some(None)` means "there is none".
@@ -43,6 +45,10 @@ pub(crate) struct Settings {
     pub decimal: Option<NumberStyle>,
     pub date_format: Vec<String>,
     pub types: BTreeMap<String, ColumnType>,
+    /// The same entries as `types`, with their widths and nesting.
+    pub hive_types: BTreeMap<String, HiveType>,
+    pub columns: Option<Vec<String>>,
+    pub serde: Option<Serde>,
     pub all_text: bool,
     /// Whether a last record with no line end is unfinished. With `None`, that is detected.
     pub growing: Option<bool>,
@@ -92,7 +98,14 @@ const KEYS: &[(&str, Setter)] = {
         ("date_order", |s, v| put(&mut s.date_order, choice(v, DateOrder::NAMES))),
         ("decimal", |s, v| put(&mut s.decimal, choice(v, NumberStyle::NAMES))),
         ("date_format", |s, v| put(&mut s.date_format, date_formats(v))),
-        ("types", |s, v| column_types(v).map(|types| s.types.extend(types))),
+        ("types", |s, v| {
+            let types = hive_type::column_types(v)?;
+            s.types.extend(types.iter().map(|(name, kind)| (name.clone(), kind.widened())));
+            s.hive_types.extend(types);
+            Ok(())
+        }),
+        ("columns", |s, v| put(&mut s.columns, texts(v))),
+        ("serde", |s, v| put(&mut s.serde, choice(v, Serde::NAMES))),
         ("all_text", |s, v| put(&mut s.all_text, flag(v))),
         ("growing", |s, v| put(&mut s.growing, flag(v))),
         ("schema", |s, v| put(&mut s.schema, choice(v, SchemaScope::NAMES))),

@@ -50,6 +50,10 @@ named!(
 );
 named!(Codec { Snappy = "snappy", Zstd = "zstd", None = "none" });
 named!(Binary { Hex = "hex", Text = "text" });
+named!(
+    /// How the cells of an RCFile are stored.
+    Serde { Text = "text", Binary = "binary" }
+);
 named!(Profile { Default = "default", Hive = "hive", Excel = "excel" });
 
 /// The type of a column of a CSV source.
@@ -75,19 +79,6 @@ impl ColumnType {
         ("instant", Self::Instant),
         ("text", Self::Text),
     ];
-
-    fn parse(value: &Value) -> Result<Self, String> {
-        let decimal = || {
-            let name = value.as_str()?.to_ascii_lowercase().replace(' ', "");
-            let sizes = name.strip_prefix("decimal(")?.strip_suffix(')')?;
-            let (precision, scale) = sizes.split_once(',')?;
-            let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
-            ((1..=38).contains(&precision) && scale <= precision)
-                .then_some(Self::Decimal { precision, scale })
-        };
-        choice(value, Self::PLAIN)
-            .or_else(|wanted| decimal().ok_or(format!("{wanted}, or \"decimal(p,s)\" with s <= p <= 38")))
-    }
 
     pub fn is_number(self) -> bool {
         matches!(self, Self::Int | Self::Double | Self::Decimal { .. })
@@ -210,13 +201,6 @@ fn check_date_format(format: &str) -> Result<(), &'static str> {
         is_whole.then_some(()).ok_or("expected a strftime pattern with a year, a month and a day, and with both hours and minutes or neither; %I needs %p")?;
     }
     Ok(())
-}
-
-pub(super) fn column_types(value: &Value) -> Result<Vec<(String, ColumnType)>, String> {
-    let table = value.as_table();
-    let table = table.ok_or("expected a table, such as { zip = \"text\" }")?;
-    let entry = |(name, kind): (&String, &Value)| Ok((name.clone(), ColumnType::parse(kind)?));
-    table.iter().map(entry).collect()
 }
 
 pub(super) fn row_group_size(value: &Value) -> Result<u64, String> {

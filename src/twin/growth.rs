@@ -32,7 +32,7 @@ pub(super) struct Held {
 
 /// The stamp of the source of a twin, if that is of a kind that can be appended to.
 pub(crate) fn stamp_of_log(spec: &Spec) -> Option<Stamp> {
-    spec.source.kind.text_reader().map(|_| spec.source.stamp)
+    spec.source.kind.is_lines().then_some(spec.source.stamp)
 }
 
 pub(crate) fn has_same_rights(a: &Stamp, b: &Stamp) -> bool {

@@ -237,7 +237,7 @@ impl Source {
     /// Fails with [`Fault::Changed`] if the source was edited meanwhile.
     async fn read_once<P: Pass>(&mut self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
         self.settle().await;
-        let is_text = self.seen.kind.text_reader().is_some();
+        let is_text = self.seen.kind.is_lines();
         let copy = self.copy(queue).await?;
         let conversion = self.conversion_of(copy.as_ref(), to);
         let len = conversion.input.len();

@@ -1,0 +1,98 @@
+//! Hadoop's codecs. A buffer grows with what really comes out, and never past the length that the file gives.
+
+use std::io::Read;
+
+use serde::{Deserialize, Serialize};
+
+use super::{bytes, damaged};
+use crate::error::{Fault, Result, excerpt};
+
+/// Neither Snappy, LZ4 nor LZO can shrink anything by more than this.
+const MOST_EXPANSION: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) enum Codec {
+    None,
+    Zlib,
+    Gzip,
+    Bzip2,
+    Zstd,
+    Snappy,
+    Lz4,
+    Lzo,
+}
+
+impl Codec {
+    /// From the name of its Java class. Several packages have classes of these names, which write the same bytes.
+    pub fn of(class: &[u8]) -> Result<Self> {
+        Ok(match class.rsplit(|&byte| byte == b'.').next().unwrap_or_default() {
+            b"DefaultCodec" | b"DeflateCodec" => Self::Zlib,
+            b"GzipCodec" => Self::Gzip,
+            b"BZip2Codec" => Self::Bzip2,
+            b"ZStandardCodec" | b"ZstdCodec" => Self::Zstd,
+            b"SnappyCodec" => Self::Snappy,
+            b"Lz4Codec" => Self::Lz4,
+            b"LzoCodec" => Self::Lzo,
+            _ => {
+                let found = format!(
+                    "it is compressed with {}, which is none of zlib, gzip, bzip2, zstd, Snappy, LZ4 and LZO",
+                    excerpt(class)
+                );
+                return Err(Fault::Misnamed { expected: "readable RCFile", found });
+            }
+        })
+    }
+
+    /// Appends the `len` bytes that `stored` stands for.
+    pub fn unpack(self, stored: &[u8], len: usize, out: &mut Vec<u8>) -> Result<()> {
+        let end = out.len() + len;
+        let unpacked = match self {
+            Self::None => read_all(stored, len, out),
+            // Codecs differ in what they write for nothing, and some write what no decoder takes.
+            _ if len == 0 => Some(()),
+            Self::Zlib => read_all(flate2::bufread::ZlibDecoder::new(stored), len, out),
+            Self::Gzip => read_all(flate2::bufread::MultiGzDecoder::new(stored), len, out),
+            Self::Bzip2 => read_all(bzip2::bufread::MultiBzDecoder::new(stored), len, out),
+            Self::Zstd => zstd::Decoder::with_buffer(stored).ok().and_then(|zstd| read_all(zstd, len, out)),
+            Self::Snappy => {
+                read_blocks(stored, len, out, |from, to| snap::raw::Decoder::new().decompress(from, to).ok())
+            }
+            Self::Lz4 => {
+                read_blocks(stored, len, out, |from, to| lz4_flex::block::decompress_into(from, to).ok())
+            }
+            Self::Lzo => read_blocks(stored, len, out, |from, to| lzo::decompress_into(from, to).ok()),
+        };
+        unpacked
+            .filter(|()| out.len() == end)
+            .ok_or_else(|| damaged(format_args!("a buffer does not unpack to its {len} bytes")))
+    }
+}
+
+/// Reads one byte more than is wanted, if there is one, so that a longer stream is noticed.
+fn read_all(decoder: impl Read, len: usize, out: &mut Vec<u8>) -> Option<()> {
+    decoder.take(len as u64 + 1).read_to_end(out).ok().map(drop)
+}
+
+/// Hadoop's framing: a block is its unpacked length, and as many packed chunks as it takes to fill that.
+fn read_blocks(
+    mut stored: &[u8],
+    len: usize,
+    out: &mut Vec<u8>,
+    unpack: impl Fn(&[u8], &mut [u8]) -> Option<usize>,
+) -> Option<()> {
+    if len > stored.len() * MOST_EXPANSION {
+        return None;
+    }
+    let start = out.len();
+    out.resize(start + len, 0);
+    let mut room = &mut out[start..];
+    while !room.is_empty() {
+        let mut block = room.split_off_mut(..bytes::length(&mut stored)?)?;
+        while !block.is_empty() {
+            let filled = unpack(bytes::block(&mut stored)?, block)?;
+            block.split_off_mut(..filled)?;
+        }
+    }
+    // After a block of several chunks, Hadoop writes an empty one.
+    stored.iter().all(|&byte| byte == 0).then_some(())
+}
