@@ -81,5 +81,11 @@ const DEFAULT_SOURCES: &[&str] =
 /// What a rule with `format = "csv"` makes of a file.
 static DECLARED: &SourceFormat = &csv::SOURCE;
 
-/// How text with no name starts, white space aside, if it is of this format even though it shows no table.
-static OPENINGS: &[(&[u8], &SourceFormat)] = &[];
+/// How stdin starts, white space aside, if it is of this format though neither `magic` nor `is_table` says so.
+static OPENINGS: &[(&[u8], &SourceFormat)] = &[
+    (b"{\"", &json::LINES),
+    (b"[{", &json::DOCUMENT),
+    (b"ARROW1\0", &arrow::SOURCE),
+    // The marker before the first message of a stream.
+    (b"\xff\xff\xff\xff", &arrow::SOURCE),
+];

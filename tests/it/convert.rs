@@ -38,7 +38,12 @@ fn the_name_of_the_output_or_to_chooses_its_format() {
 fn a_source_converts_to_its_own_format_under_another_extension() {
     let site = site();
     site.write("t.tsv", "id\tnote\n1\ta,b\n");
+    site.write("j.ndjson", "{\"id\": 1}\n{\"note\": \"c\"}\n");
     assert_eq!(site.run("$TWINFS convert data/t.tsv -o t.csv; cat t.csv"), "id,note\n1,\"a,b\"\n");
+    assert_eq!(
+        site.run("$TWINFS convert data/j.ndjson -o j.jsonl; cat j.jsonl"),
+        "{\"id\":1,\"note\":null}\n{\"id\":null,\"note\":\"c\"}\n"
+    );
 }
 
 #[test]
@@ -56,7 +61,7 @@ fn the_output_is_compressed_as_its_name_says() {
 #[test]
 fn the_format_of_stdin_is_found_from_its_bytes() {
     let site = site();
-    for name in ["b.parquet", "b.csv.gz", "b.csv.zst", "b.parquet.gz"] {
+    for name in ["b.parquet", "b.arrow", "b.jsonl", "b.csv.gz", "b.jsonl.zst", "b.parquet.gz"] {
         site.run(&format!("$TWINFS convert - -o {name} <data/a.csv"));
         assert_eq!(
             site.run(&format!("cat {name} | TMPDIR=tmp $TWINFS convert - -o - --to tsv")),
@@ -65,8 +70,10 @@ fn the_format_of_stdin_is_found_from_its_bytes() {
         );
     }
     assert_eq!(site.run("$TWINFS convert - -o - --to jsonl <data/a.csv"), JSONL);
+    assert_eq!(site.run("echo '[{\"a\":1}]' | $TWINFS convert - -o - --to csv"), "a\n1\n");
     assert_eq!(site.run("printf 'ORC,b\\n1,2\\n' | $TWINFS convert - -o - --to tsv"), "ORC\tb\n1\t2\n");
     assert_eq!(site.run("printf 'PK;b\\n1;2\\n' | $TWINFS convert - -o - --to csv"), "PK,b\n1,2\n");
+    assert_eq!(site.run("echo '{\"a\":1}' | $TWINFS convert - -o - --to csv"), "a\n1\n");
     let declared = "printf '{}\\n{}\\n' | $TWINFS convert - -o - --to tsv --set format=csv --set header=true";
     assert_eq!(site.run(declared), "{}\n{}\n");
     assert_eq!(site.run("ls -A tmp"), "");
