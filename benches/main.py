@@ -11,6 +11,7 @@ from pathlib import Path
 
 from data import SHAPES, Data
 from harness import cat, cold_cat, medians, mounted, run, seconds, twin_name
+from logs import append_and_first
 from peers import PEERS, TABLES, converting, querying
 
 
@@ -145,8 +146,14 @@ def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
         )
 
 
+def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    trials = [append_and_first(data.csv("lineitem")) for _ in range(args.runs)]
+    times = dict(zip(("append", "first"), map(statistics.median, zip(*trials))))
+    yield ratio("CPU time of a measure after 1 MiB is appended to `lineitem` / of the first", times, 0.15, 0.05)
+
+
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
-    part.__name__: part for part in (convert, query, browse, memory, threads, scale)
+    part.__name__: part for part in (convert, query, browse, memory, threads, scale, append)
 }
 
 

@@ -1,14 +1,14 @@
 //! Turns a source that is compressed, is not UTF-8 or is a workbook into plain bytes that can be read at any
 //! offset.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::kind::Kind;
 use super::packing::Packing;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::model::{Input, Reader, SheetDecoder, SheetText, misnamed, unpacked_limit};
 use crate::settings::Settings;
 
@@ -80,11 +80,23 @@ impl Unpacker {
         }
     }
 
+    /// Whether the fault that it has ended with is only that the packed text breaks off. All the text up to
+    /// there has then been given, which is of use while the source is being written.
+    pub fn is_cut_short(&self) -> bool {
+        match &self.0 {
+            Stage::Bytes(bytes) => {
+                bytes.has_ended && bytes.decoder.is_some() && bytes.packed.truncation.is_some()
+            }
+            Stage::Sheet(_) => false,
+        }
+    }
+
     /// Tells the copy what it was made from.
     pub fn describe(self, copy: &mut Input) {
         match self.0 {
             Stage::Bytes(bytes) => {
-                copy.encoding = bytes.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name()
+                copy.encoding = bytes.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name();
+                copy.truncation = bytes.packed.truncation;
             }
             Stage::Sheet(text) => copy.sheet = text.sheet.map(Arc::new),
         }
@@ -117,7 +129,7 @@ impl PlainBytes {
 
     fn next_block(&mut self) -> Result<Option<&[u8]>> {
         if self.has_ended {
-            return Ok(None);
+            return self.packed.truncation.clone().map_or(Ok(None), Err);
         }
         self.has_ended = self.block.is_empty();
         let Some(decoder) = &mut self.decoder else {
@@ -152,17 +164,28 @@ struct Packed {
     reader: Box<dyn Read + Send>,
     len: u64,
     unpacked: u64,
+    /// It has ended too soon. That is reported once the bytes before the end have been used.
+    truncation: Option<Fault>,
 }
 
 impl Packed {
     fn new(input: &Input, packing: Packing) -> Result<Self> {
-        Ok(Self { packing, reader: packing.reader(input)?, len: input.len(), unpacked: 0 })
+        Ok(Self { packing, reader: packing.reader(input)?, len: input.len(), unpacked: 0, truncation: None })
     }
 
     fn read_block(&mut self, block: &mut Vec<u8>) -> Result<()> {
         block.clear();
-        let read = self.reader.by_ref().take(BUFFER as u64).read_to_end(block);
-        self.unpacked += read.map_err(|error| self.packing.fault(&error))? as u64;
+        if self.truncation.is_some() {
+            return Ok(());
+        }
+        match self.reader.by_ref().take(BUFFER as u64).read_to_end(block) {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                self.truncation = Some(self.packing.fault(&error));
+            }
+            Err(error) => return Err(self.packing.fault(&error)),
+        }
+        self.unpacked += block.len() as u64;
         self.packing.check_unpacked(self.len, self.unpacked)
     }
 }

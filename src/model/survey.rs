@@ -14,9 +14,9 @@ use super::report::Report;
 use super::schema::Field;
 use super::source::{Decoder, TableSource};
 use crate::digest::Digest;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::infer::{FileEvidence, SharedSchema};
-use crate::pool::JobQueue;
+use crate::pool::{JobQueue, LIGHT};
 use crate::settings::Settings;
 
 pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
@@ -49,6 +49,9 @@ pub(crate) struct Survey {
     pub is_growing: bool,
     /// What it has to share with its siblings.
     pub shared_schema: Option<Arc<SharedSchema>>,
+    /// What an earlier survey with these settings gave to [`SurveyListener::checkpoint`]. All the text that it
+    /// read is still there, and more may follow.
+    pub checkpoint: Option<Bytes>,
     pub listener: Arc<dyn SurveyListener>,
 }
 
@@ -59,6 +62,10 @@ pub(crate) trait SurveyListener: Send + Sync {
     /// encodes it on the calling thread. That spares a second pass over each group whose
     /// [`TableSource::group_key`] turns out to be `key`. A survey need not offer any.
     fn offer(&self, key: Digest, schema: &[Field], rows: u64, decoder: Box<dyn Decoder>);
+
+    /// Takes what a later survey needs to carry on from near the end, and end as if it had read everything.
+    /// A group whose key is the same then is not encoded again. A survey need not leave any.
+    fn checkpoint(&self, state: Bytes);
 }
 
 pub(crate) struct Surveyed {
@@ -78,11 +85,25 @@ pub(crate) struct Extent {
 
 impl Extent {
     pub fn read(input: &Input, range: Range<u64>) -> Result<Self> {
-        const STEP: u64 = 1 << 20;
+        /// Small enough to be hashed from the processor's cache.
+        const STEP: u64 = 128 << 10;
         let mut hasher = twox_hash::XxHash3_64::new();
         for start in range.clone().step_by(STEP as usize) {
             std::hash::Hasher::write(&mut hasher, &input.read(start..range.end.min(start + STEP))?);
         }
         Ok(Self { range, checksum: std::hash::Hasher::finish(&hasher) })
+    }
+
+    /// Whether `input` still has the bytes of all `extents`, which are checked in parallel.
+    pub async fn are_intact(extents: &[Self], input: &Input, queue: &JobQueue) -> Result<bool> {
+        let checks = extents.iter().map(|extent| {
+            let (extent, input) = (extent.clone(), input.clone());
+            queue.spawn(LIGHT, async move { Ok(Self::read(&input, extent.range.clone())? == extent) })
+        });
+        match queue.in_order(checks, |is_intact| if is_intact { Ok(()) } else { Err(Fault::Changed) }).await {
+            Ok(()) => Ok(true),
+            Err(Fault::Changed) => Ok(false),
+            Err(fault) => Err(fault),
+        }
     }
 }

@@ -25,6 +25,7 @@ pub(crate) struct Conversion {
     pub to: Format,
     pub settings: Arc<Settings>,
     pub decoders: Arc<DecoderCache>,
+    pub checkpoints: Option<Arc<dyn CheckpointStore>>,
     /// Set if the twin is that of a table, of which the source is one part.
     pub part_of: Option<Arc<PartOf>>,
 }
@@ -37,6 +38,12 @@ pub(crate) struct PartOf {
     pub settings: Arc<Settings>,
     /// The leaves whose timestamps need nanoseconds in some part.
     pub in_nanos: BTreeSet<usize>,
+}
+
+/// Keeps the checkpoints of one source under one set of settings. `key` tells the passes over it apart.
+pub(crate) trait CheckpointStore: Send + Sync {
+    fn load(&self, key: Digest) -> Option<Bytes>;
+    fn store(&self, key: Digest, checkpoint: Bytes);
 }
 
 impl Conversion {

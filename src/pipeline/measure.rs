@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 
+use super::checkpoint::Goal;
 use super::conversion::{Conversion, Measure};
 use super::layout::{Layout, Origin, between_head_and_tail, place};
 use super::render::Renderer;
@@ -21,10 +22,10 @@ const TURN_BYTES: u64 = 16 << 20;
 
 /// Returns the layout and, for a text source, every stretch of it that was read.
 pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Result<(Layout, Vec<Extent>)> {
-    let (plan, report, extents, mut early) = match conversion.from.text_reader() {
+    let (plan, report, extents, mut early, checkpoint) = match conversion.from.text_reader() {
         Some(reader) => {
-            let (surveyed, early) = survey(reader, conversion, measure).await?;
-            (surveyed.plan, Some(surveyed.report), surveyed.extents, early)
+            let (surveyed, early, checkpoint) = survey(reader, conversion, measure).await?;
+            (surveyed.plan, Some(surveyed.report), surveyed.extents, early, checkpoint)
         }
         None => Default::default(),
     };
@@ -36,10 +37,11 @@ pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Resul
         // A sink takes timestamps of any precision as microseconds, until a value has shown otherwise.
         let finer = std::mem::take(&mut *renderer.target.finer_leaves.lock());
         if finer.is_subset(&in_nanos) {
-            return Ok((
-                assemble(&renderer, measured?, report, plan, in_nanos, conversion.part_of.is_some())?,
-                extents,
-            ));
+            let (measured, is_part) = (measured?, conversion.part_of.is_some());
+            if let Some(checkpoint) = checkpoint.filter(|_| in_nanos == conversion.in_nanos()) {
+                checkpoint.with_groups(&*renderer.source, &measured).store(conversion, Goal::Twin);
+            }
+            return Ok((assemble(&renderer, measured, report, plan, in_nanos, is_part)?, extents));
         }
         in_nanos.extend(finer);
     }

@@ -4,6 +4,7 @@
 //! [`measure`] makes the layout, and a [`Renderer`] makes any one segment of it again. Both give
 //! the same bytes whatever the number of threads and the order of the work.
 
+mod checkpoint;
 mod conversion;
 mod cursor;
 mod decoders;
@@ -15,7 +16,7 @@ mod stream;
 mod survey;
 mod table;
 
-pub(crate) use self::conversion::{Conversion, Measure, Observer, PartOf, Unobserved};
+pub(crate) use self::conversion::{CheckpointStore, Conversion, Measure, Observer, PartOf, Unobserved};
 pub(crate) use self::decoders::DecoderCache;
 pub(crate) use self::layout::{Layout, Segment};
 pub(crate) use self::measure::measure;

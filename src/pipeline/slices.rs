@@ -1,6 +1,7 @@
 //! Measures one slice of a group, which becomes one segment.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::conversion::Measure;
 use super::cursor::{Cursor, Target};
@@ -10,6 +11,7 @@ use crate::error::Result;
 use crate::model::{Cuts, Encoded, Output};
 use crate::pool::{HEAVY, LIGHT};
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Measured {
     pub segment: Segment,
     /// See [`Encoded::metadata`].

@@ -26,7 +26,7 @@ pub(crate) async fn schema_of(
 ) -> Result<(Vec<Field>, Vec<Extent>)> {
     let (plan, extents) = match conversion.from.text_reader() {
         Some(reader) => {
-            let (surveyed, _) = survey(reader, conversion, measure).await?;
+            let (surveyed, ..) = survey(reader, conversion, measure).await?;
             (surveyed.plan, surveyed.extents)
         }
         None => Default::default(),

@@ -26,6 +26,7 @@ pub(crate) fn conversion(source: &[u8], from: Kind, settings: &[&str]) -> Conver
         settings,
         decoders: DecoderCache::new(0, 1),
         part_of: None,
+        checkpoints: None,
     }
 }
 

@@ -8,6 +8,7 @@ pub(super) struct Counters {
     pub source_bytes: Arc<AtomicU64>,
     pub served_bytes: AtomicU64,
     pub measures: AtomicU64,
+    pub segments_measured: AtomicU64,
     pub surveys: AtomicU64,
     pub decodes: Arc<AtomicU64>,
     pub renders: AtomicU64,

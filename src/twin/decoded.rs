@@ -2,6 +2,7 @@
 //!
 //! A copy stays while its source is open, and lingers for a while after it was made. When the copies run out
 //! of room, those that are not being read at that moment go, and are made again when they are needed.
+//! So do those of the earlier versions of a source that has grown.
 
 use std::collections::HashMap;
 use std::io;
@@ -19,6 +20,7 @@ use crate::cache::{AppendError, Scratch, ScratchFile};
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
 use crate::format::{Kind, Unpacker};
+use crate::fs::Stamp;
 use crate::lru::WeightedLru;
 use crate::model::{Extent, Input};
 use crate::pool::{JobQueue, LIGHT, Priority, SingleFlight, pause};
@@ -43,6 +45,7 @@ pub(super) struct DecodedCopy {
 /// The place for the copy of one version of a source.
 pub(super) struct Slot {
     path: PathBuf,
+    stamp: Stamp,
     kind: Kind,
     settings: Arc<Settings>,
     copy: Mutex<Option<DecodedCopy>>,
@@ -71,7 +74,14 @@ impl DecodedCopies {
         known.upgrade().unwrap_or_else(|| {
             let (path, settings) = (source.path(), source.settings.clone());
             let running = SingleFlight::new(Priority::Background);
-            let slot = Arc::new(Slot { path, kind: source.kind, settings, copy: Mutex::default(), running });
+            let slot = Arc::new(Slot {
+                path,
+                stamp: source.stamp,
+                kind: source.kind,
+                settings,
+                copy: Mutex::default(),
+                running,
+            });
             *known = Arc::downgrade(&slot);
             slot
         })
@@ -92,6 +102,7 @@ impl DecodedCopies {
     }
 
     async fn fill(self: Arc<Self>, slot: Arc<Slot>, raw: Input) -> Result<DecodedCopy> {
+        self.drop_idle(|other| slot.stamp.has_grown_since(&other.stamp));
         let mut packed = Vec::new();
         for start in (0..raw.len()).step_by(TURN_BYTES as usize) {
             packed.push(Extent::read(&raw, start..raw.len().min(start + TURN_BYTES))?);
@@ -154,11 +165,14 @@ impl DecodedCopies {
         weight: u64,
     ) -> Result<Result<(), AppendError>> {
         let mut blocks = 0;
-        while file.len() < enough
-            && let Some(block) = unpacker.next_block()?
-        {
+        while file.len() < enough {
+            let block = match unpacker.next_block() {
+                Ok(Some(block)) => block,
+                Ok(None) => break,
+                Err(fault) => return if unpacker.is_cut_short() { Ok(Ok(())) } else { Err(fault) },
+            };
             let appended = file.append(block).or_else(|_| {
-                self.drop_idle();
+                self.drop_idle(|_| true);
                 file.append(block)
             });
             if appended.is_err() {
@@ -177,7 +191,7 @@ impl DecodedCopies {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
             Delay::new(Duration::from_millis(20)).await;
-            self.drop_idle();
+            self.drop_idle(|_| true);
             if self.scratch.used() < bytes {
                 return true;
             }
@@ -186,9 +200,9 @@ impl DecodedCopies {
     }
 
     /// A copy that is being read lasts until that is over.
-    fn drop_idle(&self) {
+    fn drop_idle(&self, is_unwanted: impl Fn(&Slot) -> bool) {
         let slots: Vec<Arc<Slot>> = self.slots.lock().values().filter_map(Weak::upgrade).collect();
-        for slot in slots {
+        for slot in slots.iter().filter(|slot| is_unwanted(slot)) {
             let _copy = slot.copy.lock().take();
         }
     }

@@ -195,6 +195,7 @@ impl Observer for MeasureTask {
     }
 
     fn keep(&self, segment: &Segment, bytes: Bytes) {
+        self.resources.counters.segments_measured.fetch_add(1, Relaxed);
         let key = segment.key;
         if !segment.cache_on_disk || self.has_room() {
             self.kept_in_memory.fetch_add(bytes.len() as u64, Relaxed);

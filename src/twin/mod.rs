@@ -4,6 +4,7 @@
 //! answer is at hand, and is woken by a worker of the pool if not.
 
 mod body;
+mod checkpoints;
 mod counters;
 mod decoded;
 mod engine;

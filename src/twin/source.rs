@@ -9,6 +9,7 @@ use futures_timer::Delay;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::checkpoints::Checkpoints;
 use super::decoded::{DecodedCopy, Slot};
 use super::resources::{Keep, Resources};
 use super::source_file::SourceFile;
@@ -18,7 +19,7 @@ use crate::format::{Format, Unpacker};
 use crate::fs::{Stamp, has_writer};
 use crate::model::{Extent, Input};
 use crate::pipeline::Conversion;
-use crate::pool::{JobQueue, LIGHT};
+use crate::pool::JobQueue;
 
 /// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
@@ -114,6 +115,8 @@ impl Source {
         }
     }
 
+    /// For rendering what was measured, or for a source that is not text. Only [`Self::read`] decides whether
+    /// a packed text may break off.
     pub async fn conversion(&self, to: Format, queue: &JobQueue) -> Result<Conversion> {
         Ok(self.conversion_of(self.copy(queue).await?.as_ref(), to))
     }
@@ -126,6 +129,7 @@ impl Source {
             settings: self.seen.settings.clone(),
             decoders: self.resources.decoders.clone(),
             part_of: None,
+            checkpoints: Some(Checkpoints::of(&self.seen, &self.resources)),
         }
     }
 
@@ -242,7 +246,11 @@ impl Source {
         let conversion = self.conversion_of(copy.as_ref(), to);
         let len = conversion.input.len();
         let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
-        let is_growing = is_text && !ends_a_line && self.check_growing().await;
+        let truncation = conversion.input.truncation.as_ref();
+        let is_growing = is_text && (!ends_a_line || truncation.is_some()) && self.check_growing().await;
+        if let Some(fault) = truncation.filter(|_| !is_growing) {
+            return Err(fault.clone());
+        }
         let mut result = pass.run(&self.seen, &conversion, is_growing).await;
         // A line end inside quotes hides an unfinished record until the pass reaches it.
         if is_text && !is_growing && (!ends_a_line || result.is_err()) && self.check_growing().await {
@@ -264,10 +272,6 @@ impl Source {
         if !self.file.metadata().is_ok_and(|now| now.len() >= self.seen.stamp.size) {
             return Err(Fault::Changed);
         }
-        let checks = extents.into_iter().map(|extent| {
-            let raw = self.raw.clone();
-            queue.spawn(4 * LIGHT, async move { Ok(Extent::read(&raw, extent.range.clone())? == extent) })
-        });
-        queue.in_order(checks, |is_intact| if is_intact { Ok(()) } else { Err(Fault::Changed) }).await
+        if Extent::are_intact(&extents, &self.raw, queue).await? { Ok(()) } else { Err(Fault::Changed) }
     }
 }

@@ -31,6 +31,9 @@ pub(crate) struct Totals {
     pub source_bytes_read: u64,
     pub twin_bytes_served: u64,
     pub measures: u64,
+    /// Those whose bytes a measure has made.
+    #[serde(default)]
+    pub segments_measured: u64,
     pub surveys: u64,
     pub decodes: u64,
     pub renders: u64,
@@ -68,6 +71,7 @@ impl EngineStatus {
                 source_bytes_read: counters.source_bytes.load(Relaxed),
                 twin_bytes_served: counters.served_bytes.load(Relaxed),
                 measures: counters.measures.load(Relaxed),
+                segments_measured: counters.segments_measured.load(Relaxed),
                 surveys: counters.surveys.load(Relaxed),
                 decodes: counters.decodes.load(Relaxed),
                 renders: counters.renders.load(Relaxed),

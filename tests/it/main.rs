@@ -2,6 +2,7 @@
 //! each costs a link.
 
 mod abandoned;
+mod appends;
 mod bombs;
 mod callers;
 mod cases;

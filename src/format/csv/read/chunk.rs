@@ -15,6 +15,7 @@ use super::builder::{Builder, Cells};
 use super::plan::Plan;
 use super::split::plain::{self, Fields, Stop};
 use super::split::{Block, Dialect, SLACK, count_lines, fast, unquote};
+use crate::digest::Digest;
 use crate::error::Result;
 use crate::infer::cell::Classifier;
 use crate::infer::{Evidence, Place};
@@ -43,8 +44,15 @@ pub(super) struct Grammar {
     pub is_growing: bool,
 }
 
+impl Grammar {
+    /// Equal for two grammars that read the same whole records alike, wherever the source ends.
+    pub fn key(&self) -> Digest {
+        Digest::of(&Self { end: 0, is_growing: false, ..self.clone() })
+    }
+}
+
 /// Something wrong with a record.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Flaw {
     Short { fields: usize },
     Long { fields: usize },
@@ -58,7 +66,7 @@ pub(super) enum Flaw {
 }
 
 /// Flaws that were put up with: the first of each kind, and how many there were.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Tally(pub Vec<(Flaw, Place, u64)>);
 
 impl Tally {

@@ -8,6 +8,7 @@
 //! cell is text unless its column is pinned, and no row is short or long.
 
 mod builder;
+mod checkpoint;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod crosscheck;

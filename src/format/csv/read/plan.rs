@@ -36,11 +36,12 @@ impl Plan {
 
     /// Equal for two chunks only if they have the same text, and are read alike.
     pub fn key_of(&self, grammar: &Grammar, extent: &Extent) -> Digest {
-        Digest::of(&(self, grammar, extent))
+        Digest::of(&(self, grammar.key(), extent))
     }
 }
 
 /// All that the chunks read so far have shown.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Findings {
     pub evidence: Vec<Evidence>,
     is_used: Vec<bool>,

@@ -9,6 +9,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
+
+use super::checkpoint::{Checkpoint, reading_key};
 use super::chunk::{Chunk, Flaw, Grammar, ReadMode, Reader};
 use super::notes::Diagnostics;
 use super::plan::{Decision, Findings, Plan};
@@ -83,6 +86,8 @@ struct Pass<'a> {
     findings: Findings,
     /// Each with its number of rows.
     chunks: Vec<(Extent, u64)>,
+    /// What the findings were before the last of those chunks, which an append would change.
+    settled: Option<Findings>,
     fatal: Option<(Flaw, Place)>,
     notes: Vec<String>,
 }
@@ -109,11 +114,20 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        match pass.fatal {
-            Some((flaw, place)) => {
-                Err(Diagnostics::of(&pass.reader).flaw(flaw, place, pass.shape.names.len()))
-            }
-            None => Ok(pass),
+        if let Some((flaw, place)) = pass.fatal {
+            return Err(Diagnostics::of(&pass.reader).flaw(flaw, place, pass.shape.names.len()));
+        }
+        pass.leave_checkpoint();
+        Ok(pass)
+    }
+
+    fn leave_checkpoint(&mut self) {
+        if let (Some(findings), [chunks @ .., _]) = (self.settled.take(), &self.chunks[..])
+            && !chunks.is_empty()
+        {
+            let reading = reading_key(&self.reader.grammar, &self.shape);
+            let checkpoint = Checkpoint { reading, findings, chunks: chunks.to_vec() };
+            self.survey.listener.checkpoint(serialized(&checkpoint).into());
         }
     }
 
@@ -170,10 +184,15 @@ impl<'a> Pass<'a> {
             preamble: Extent::read(&survey.input, 0..shape.data.start)?,
             findings: Findings::new(&shape),
             chunks: Vec::new(),
+            settled: None,
             fatal: None,
             notes,
             shape,
         };
+        let resume = |saved: &Bytes| Checkpoint::resume(saved, &pass.reader.grammar, &pass.shape);
+        if let Some(checkpoint) = survey.checkpoint.as_ref().and_then(resume) {
+            (pass.findings, pass.chunks) = (checkpoint.findings, checkpoint.chunks);
+        }
         pass.read_chunks(mode).await?;
         Ok(pass)
     }
@@ -185,16 +204,20 @@ impl<'a> Pass<'a> {
         Ok(Decision::new(&self.reader, &self.shape, &findings, self.survey.shared_schema.as_deref()).plan)
     }
 
+    /// Reads the chunks that follow those that it has.
     async fn read_chunks(&mut self, mode: ReadMode) -> Result<()> {
         let data = self.shape.data.clone();
-        let mut plan = Arc::new(self.first_plan()?);
-        let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size);
+        let start = self.chunks.last().map_or(data.start, |(last, _)| last.range.end);
+        let mut plan = Arc::new(if self.chunks.is_empty() { self.first_plan()? } else { self.decide().plan });
+        let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size)
+            .filter(|cut| cut.end > start)
+            .map(|cut| cut.start.max(start)..cut.end);
         let mut is_careful = self.shape.has_broken_lines;
         let mut running: VecDeque<(u64, Task<Part>)> = VecDeque::new();
-        let mut next = data.start;
+        let mut next = start;
         loop {
             for cut in cuts.by_ref().take(self.survey.queue.window() - running.len()) {
-                let guess = (cut.start > data.start).then_some(is_careful);
+                let guess = (cut.start > start).then_some(is_careful);
                 running.push_back((cut.end, self.spawn(cut, guess, &plan, mode)));
             }
             let Some((limit, task)) = running.pop_front() else {
@@ -204,6 +227,7 @@ impl<'a> Pass<'a> {
             if limit <= next {
                 continue;
             }
+            self.settled = Some(self.findings.clone());
             let mut part = task.await?;
             while part.chunk.extent.range.start != next || part.chunk.widest > part.fields {
                 if part.chunk.extent.range.start == next {
