@@ -161,9 +161,9 @@ impl Framing {
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Lines => "one object a line",
-            Self::Sequence => "one object after another",
-            Self::Array => "one array of objects",
+            Self::Lines => "lines",
+            Self::Sequence => "a sequence",
+            Self::Array => "an array",
         }
     }
 

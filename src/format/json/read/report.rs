@@ -154,7 +154,7 @@ impl Diagnostics {
             line: self.line_at(offset)?,
             problem,
             excerpt: excerpt(line.trim_ascii()),
-            dialect: self.reader.grammar.framing.name().into(),
+            dialect: format!("records in {}", self.reader.grammar.framing.name()),
             remedy,
         })))
     }

@@ -231,8 +231,8 @@ fn a_broken_line_is_an_error_or_is_skipped_without_a_trace() {
     let source = "{\"a\":1}\n\n{\"b\":1,\"a\":\"x\n[1]\n{\"a\":2} x\n{\"a\":3}\n{\"a\":";
     assert_eq!(
         read(source, &[]).unwrap_err(),
-        "line 3: expected a closing quote, found the end of the line. The line: {\"b\":1,\"a\":\"x (read with one \
-         object a line). To leave out such rows, set bad_rows = \"skip\""
+        "line 3: expected a closing quote, found the end of the line. The line: {\"b\":1,\"a\":\"x (read with \
+         records in lines). To leave out such rows, set bad_rows = \"skip\""
     );
     let (lines, report) = read(source, &["bad_rows=skip"]).unwrap();
     assert_eq!(lines, "{\"a\":1}\n{\"a\":3}\n");
