@@ -149,7 +149,9 @@ def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     trials = [append_and_first(data.csv("lineitem")) for _ in range(args.runs)]
     times = dict(zip(("append", "first"), map(statistics.median, zip(*trials))))
-    yield ratio("CPU time of a measure after 1 MiB is appended to `lineitem` / of the first", times, 0.15, 0.05)
+    yield ratio(
+        "CPU time of a measure after 1 MiB is appended to `lineitem` / of the first", times, 0.15, 0.05
+    )
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
