@@ -82,6 +82,30 @@ class Data:
 
         return self._made(f"{shape}-parquet", make) / f"{shape}.parquet"
 
+    def jsonl(self, shape: str) -> Path:
+        """The same table as DuckDB writes it in JSON Lines."""
+        source = self.parquet(shape)
+
+        def make(folder: Path) -> None:
+            out = str(folder / f"{shape}.jsonl").replace("'", "''")
+            connect().execute(f"COPY (FROM read_parquet(?)) TO '{out}' (FORMAT json)", [str(source)])
+
+        return self._made(f"{shape}-jsonl", make) / f"{shape}.jsonl"
+
+    def parts(self, count: int) -> Path:
+        """A folder of Parquet files that each hold a thousandth of `orders`, which repeats past 1,000."""
+        source = self.parquet("orders")
+
+        def make(folder: Path) -> None:
+            (folder / "orders").mkdir()
+            table = pq.read_table(source)
+            rows = max(len(table) // 1000, 1)
+            for n in range(count):
+                part = table.slice(n % 1000 * rows, rows)
+                pq.write_table(part, folder / "orders" / f"part-{n:05}.parquet")
+
+        return self._made(f"orders-in-{count}-parts", make) / "orders"
+
     def linked(self, name: str, files: dict[str, Path]) -> Path:
         """A folder with these files under these names."""
 

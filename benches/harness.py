@@ -1,4 +1,4 @@
-"""Mounts, clocks and medians."""
+"""Mounts, clocks, medians, and the rows of the table."""
 
 import mmap
 import os
@@ -30,8 +30,10 @@ def prepare(source: Path) -> None:
     A virtual machine may hand idle memory back to its host. Getting it again can take longer than a
     conversion, and a trial would be spared that only if the one before it had just freed enough.
     """
-    files = [path for path in (source, *source.glob("*")) if path.is_file()]
-    cat(*files)
+    files = [path for path in (source, *source.rglob("*")) if path.is_file()]
+    # A command line cannot hold the names of all parts of a large folder.
+    for start in range(0, len(files), 1000):
+        cat(*files[start : start + 1000])
     os.sync()
     free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
     pages = min(4 * sum(path.stat().st_size for path in files), free * 3 // 8) // mmap.PAGESIZE + 1
@@ -54,6 +56,29 @@ def medians(runs: int, trials: Mapping[str, Callable[[], float]]) -> dict[str, f
     """Runs the trials in turn, so that a slow moment of the machine falls on them all."""
     rounds = [{name: trial() for name, trial in trials.items()} for _ in range(runs)]
     return {name: statistics.median(one[name] for one in rounds) for name in trials}
+
+
+@dataclass
+class Row:
+    measure: str
+    value: float
+    must: float
+    aim: float
+    detail: str = ""
+    unit: str = ""
+
+    def __str__(self) -> str:
+        figure = f"{self.value:.0f}" if self.unit in (" ms", " MiB") else f"{self.value:.2f}"
+        mark = "" if self.value <= self.must else " (missed)"
+        limits = f"{self.must:g}{self.unit} | {self.aim:g}{self.unit}"
+        return f"| {self.measure} | {figure}{self.unit}{mark} | {limits} | {self.detail} |"
+
+
+def ratio(measure: str, times: dict[str, float], must: float, aim: float) -> Row:
+    """The first of the times over the second."""
+    ours, theirs, *_ = times.values()
+    detail = ", ".join(f"{name} {time:.2f} s" for name, time in times.items())
+    return Row(measure, ours / theirs, must, aim, detail)
 
 
 @dataclass
@@ -85,7 +110,11 @@ def twin_name(source: Path) -> str:
     return source.with_suffix(".csv" if source.suffix == ".parquet" else ".parquet").name
 
 
-def cold_cat(source: Path, *flags: str) -> tuple[float, float]:
-    """The seconds that it takes, and the memory above the cache."""
+def cold_cat(source: Path, *flags: str, twin: str | None = None) -> tuple[float, float]:
+    """The seconds that it takes, and the memory above the cache. `twin` is a name beside the source."""
     with mounted(source.parent, *flags) as mount:
-        return seconds(lambda: cat(mount.path / twin_name(source))), mount.mib_above_cache()
+        return seconds(lambda: cat(mount.path / (twin or twin_name(source)))), mount.mib_above_cache()
+
+
+def cold_seconds(source: Path, *flags: str, twin: str | None = None) -> float:
+    return cold_cat(source, *flags, twin=twin)[0]

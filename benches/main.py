@@ -5,45 +5,19 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from data import SHAPES, Data
-from harness import cat, cold_cat, medians, mounted, run, seconds, twin_name
+from folders import folders
+from formats import formats
+from harness import Row, cat, cold_cat, cold_seconds, medians, mounted, ratio, run, seconds, twin_name
 from logs import append_and_first
 from peers import PEERS, TABLES, converting, querying
 
 
-@dataclass
-class Row:
-    measure: str
-    value: float
-    must: float
-    aim: float
-    detail: str = ""
-    unit: str = ""
-
-    def __str__(self) -> str:
-        figure = f"{self.value:.0f}" if self.unit in (" ms", " MiB") else f"{self.value:.2f}"
-        mark = "" if self.value <= self.must else " (missed)"
-        limits = f"{self.must:g}{self.unit} | {self.aim:g}{self.unit}"
-        return f"| {self.measure} | {figure}{self.unit}{mark} | {limits} | {self.detail} |"
-
-
-def ratio(measure: str, times: dict[str, float], must: float, aim: float) -> Row:
-    """The first of the times over the second."""
-    ours, theirs, *_ = times.values()
-    detail = ", ".join(f"{name} {time:.2f} s" for name, time in times.items())
-    return Row(measure, ours / theirs, must, aim, detail)
-
-
 def both_sources(data: Data, shape: str) -> tuple[tuple[str, Path], ...]:
     return ("Parquet", data.csv(shape)), ("CSV", data.parquet(shape))
-
-
-def cold_seconds(source: Path, *flags: str) -> float:
-    return cold_cat(source, *flags)[0]
 
 
 def convert(data: Data, args: argparse.Namespace) -> Iterator[Row]:
@@ -155,7 +129,7 @@ def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
-    part.__name__: part for part in (convert, query, browse, memory, threads, scale, append)
+    part.__name__: part for part in (convert, formats, folders, query, browse, memory, threads, scale, append)
 }
 
 

@@ -1,0 +1,40 @@
+"""JSON Lines and Arrow, on TPC-H `orders`."""
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from data import Data
+from harness import Row, cold_seconds, medians, ratio
+from peers import converting
+
+
+def jsonl_to_parquet(source: Path, out: Path) -> None:
+    # Polars finds no dates in JSON by itself. It is told of this one, so that it gives the same types.
+    frame = pl.scan_ndjson(source, schema_overrides={"o_orderdate": pl.Date})
+    frame.sink_parquet(out, compression="snappy")
+
+
+def parquet_to_jsonl(source: Path, out: Path) -> None:
+    pl.scan_parquet(source).sink_ndjson(out)
+
+
+def parquet_to_arrow(source: Path, out: Path) -> None:
+    pl.scan_parquet(source).sink_ipc(out, compression="uncompressed")
+
+
+def formats(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    conversions = (
+        ("JSON Lines as Parquet", data.jsonl("orders"), "orders.parquet", jsonl_to_parquet),
+        ("Parquet as JSON Lines", data.parquet("orders"), "orders.jsonl", parquet_to_jsonl),
+        ("Parquet as Arrow", data.parquet("orders"), "orders.arrow", parquet_to_arrow),
+    )
+    for name, source, twin, with_polars in conversions:
+        trials = {
+            "twinfs": partial(cold_seconds, source, twin=twin),
+            "Polars": partial(converting, with_polars, source),
+        }
+        yield ratio(f"cold `cat` of {name} / Polars: orders", medians(args.runs, trials), 1.0, 0.5)
