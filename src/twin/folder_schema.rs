@@ -1,5 +1,6 @@
 //! The one schema of a folder's table. What each part contributes is cached by that part's own version.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -69,7 +70,11 @@ impl FolderSchema {
         let mut fields = match merger.merge(&schemas) {
             Ok(fields) => fields,
             // A column with no value in one part has whatever type its writer gives to nulls.
-            Err(_) => merger.merge(&read_schemas(&list.parts, true, resources, queue).await?.0)?,
+            Err(_) => {
+                let mut fields = merger.merge(&read_schemas(&list.parts, true, resources, queue).await?.0)?;
+                put_in_order_of_appearance(&mut fields, &schemas);
+                fields
+            }
         };
         put_in_declared_order(&mut fields, list);
         let place_of = |name: &str| {
@@ -196,6 +201,16 @@ impl Merger<'_> {
             )),
         }
     }
+}
+
+/// A column stands where a part first has it, even if it has no value there.
+fn put_in_order_of_appearance(fields: &mut [Field], schemas: &[Arc<Vec<Field>>]) {
+    let mut places: HashMap<&str, usize> = HashMap::new();
+    for field in schemas.iter().flat_map(|schema| schema.iter()) {
+        let next = places.len();
+        places.entry(&field.name).or_insert(next);
+    }
+    fields.sort_by_key(|field| places.get(field.name.as_str()).copied().unwrap_or(usize::MAX));
 }
 
 /// A log may name columns that no part has yet, and it says where the partitions' keys stand.
