@@ -11,6 +11,7 @@ from pathlib import Path
 from data import SHAPES, Data
 from folders import folders
 from formats import formats
+from globs import beside_a_growing_sibling
 from harness import Row, cat, cold_cat, cold_seconds, medians, mounted, ratio, run, seconds, twin_name
 from logs import append_and_first
 from peers import PEERS, TABLES, converting, querying
@@ -120,6 +121,12 @@ def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
         )
 
 
+def globs(data: Data, _: argparse.Namespace) -> Iterator[Row]:
+    for mount, flags in (("default mount", ()), ("`--only parquet`", ("--only", "parquet"))):
+        times = beside_a_growing_sibling(data.top, *flags)
+        yield ratio(f"query on 30 twins beside a growing sibling / quiet: {mount}", times, 2, 1.2)
+
+
 def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     trials = [append_and_first(data.csv("lineitem")) for _ in range(args.runs)]
     times = dict(zip(("append", "first"), map(statistics.median, zip(*trials))))
@@ -129,7 +136,7 @@ def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
-    part.__name__: part for part in (convert, formats, folders, query, browse, memory, threads, scale, append)
+    part.__name__: part for part in (convert, formats, folders, query, browse, memory, threads, scale, append, globs)
 }
 
 

@@ -119,7 +119,7 @@ impl Located {
     pub fn write(&self, spec: Spec, out: &mut dyn Write) -> Result<Vec<String>> {
         let twin = self.engine()?.open_and_wait(spec, Purpose::Read)?;
         Reader::new(twin.clone()).copy_to(out)?;
-        let mut notes = twin.layout.report.notes.clone();
+        let mut notes = twin.report().notes;
         if twin.is_unfinished() {
             notes.push("the source is still being written, so an unfinished last record was left out; if it is whole, set growing = false".into());
         }

@@ -44,13 +44,13 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     match (twin, args.json) {
         (Ok(twin), true) => {
             head["size"] = twin.version.size.into();
-            print_json(&with_report(head, &twin.layout.report))
+            print_json(&with_report(head, &twin.report()))
         }
         (Ok(twin), false) if args.pin => {
             let rule = rule(&located, source, &twin.layout.report.pin);
             print(rule.ok_or(Fault::Usage("only a CSV source has a dialect and types to pin".into()))? + "\n")
         }
-        (Ok(twin), false) => print(for_people(&spec, config, twin.version.size, &twin.layout.report)),
+        (Ok(twin), false) => print(for_people(&spec, config, twin.version.size, &twin.report())),
         (Err(fault), true) => {
             head["error"] = error_json(&fault, mending_rule(&located, source, &fault));
             print_json(&head).and(Ok(ExitCode::FAILURE))

@@ -76,7 +76,7 @@ pub(super) async fn stat_unmeasured(
     location: &Location,
     provisional: &Provisional,
 ) -> Result<FileAttr, Errno> {
-    let spec = spec_at(daemon, location)?;
+    let mut spec = spec_at(daemon, location)?;
     let estimate = attr::estimated(&spec);
     let exact = |outcome: Result<Version>| {
         outcome.map_or(estimate, |version| attr::measured(location.path(), &version))
@@ -98,8 +98,15 @@ pub(super) async fn stat_unmeasured(
     let is_lister = !provisional.is_open.load(Relaxed) && role_of(daemon, &caller) == Role::Lister;
     let patience =
         is_lister.then(|| daemon.listings.deadline(caller.pid).saturating_duration_since(Instant::now()));
-    if patience.is_some_and(|patience| patience.is_zero() || spec.most_bytes() > SMALL_SOURCE) {
-        return Ok(daemon.engine.stored(&spec).map_or(estimate, |version| exact(Ok(version))));
+    if let Some(patience) = patience.filter(|patience| patience.is_zero() || spec.most_bytes() > SMALL_SOURCE)
+    {
+        if let Some(version) = daemon.engine.stored(&spec) {
+            return Ok(exact(Ok(version)));
+        }
+        match daemon.engine.light_spec(&spec, SMALL_SOURCE) {
+            Some(light) if !patience.is_zero() => spec = light,
+            _ => return Ok(estimate),
+        }
     }
     let measured = async {
         let opened = open_latest(daemon, location, spec, Purpose::Size).await?;

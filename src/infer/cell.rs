@@ -93,7 +93,29 @@ impl Classifier {
             .or_else(|| boolean(text).filter(|_| may_be(|pin| pin == ColumnType::Bool)))
             .or_else(|| number(text, pin).filter(|_| may_be(ColumnType::is_number)))
             .or_else(|| moment(Moment::parse(text)))
-            .unwrap_or(Cell { form: Form::Text, marks: marks::TEXT })
+            .unwrap_or_else(|| Cell { form: Form::Text, marks: marks_of_text(text) })
+    }
+}
+
+/// Engines cast more spellings than are read here: `02128`, `1_000`, `0x1F`, and a date with any time or zone.
+fn marks_of_text(text: &[u8]) -> Marks {
+    const CASTABLE: Marks = marks::TEXT & !marks::WORD;
+    let all = |text: &[u8], is_allowed: fn(&u8) -> bool| !text.is_empty() && text.iter().all(is_allowed);
+    let is_number = match text {
+        [b'0', b'x' | b'X', digits @ ..] => all(digits, u8::is_ascii_hexdigit),
+        [b'0'..=b'9', .., b'0'..=b'9'] if all(text, |byte| byte.is_ascii_digit() || *byte == b'_') => true,
+        [b'0'..=b'9' | b'+' | b'-', ..] => fast_float2::parse::<f64, _>(text).is_ok(),
+        _ => false,
+    };
+    if is_number {
+        CASTABLE
+    } else if matches!(text.get(10..12), Some([b' ' | b'T', b'0'..=b'9']))
+        && text[4] == b'-'
+        && Moment::parse(&text[..10]).is_some()
+    {
+        CASTABLE | marks::HAS_TIME
+    } else {
+        marks::TEXT
     }
 }
 

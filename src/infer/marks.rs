@@ -65,5 +65,8 @@ pub const WHOLE: Marks = 1 << 29;
 /// Could be an IPv4 address, as well as a number with grouped digits.
 pub const ADDRESS: Marks = 1 << 30;
 
+/// Text that no engine would cast to a number or a date, as it would `02128`.
+pub const WORD: Marks = 1 << 31;
+
 pub const NOT_NUMBER: Marks = in_both_styles(style::UNREAD);
-pub const TEXT: Marks = NOT_BOOL | NOT_TEMPORAL | NOT_NUMBER;
+pub const TEXT: Marks = NOT_BOOL | NOT_TEMPORAL | NOT_NUMBER | WORD;

@@ -12,10 +12,12 @@ pub(crate) mod number;
 pub(crate) mod quick;
 mod shared;
 mod temporal;
+mod widen;
 
 pub(crate) use decide::{Doubt, Proofs, Reading, Verdict, decide};
 pub(crate) use evidence::{Evidence, Place, Witness};
 pub(crate) use shared::{FileEvidence, SharedSchema};
+pub(crate) use widen::{Domain, Header};
 
 #[cfg(test)]
 mod tests;

@@ -1,11 +1,12 @@
 //! Types several sources as if they were one file, by merging their evidence.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use super::decide::{Proofs, Reading, Verdict, decide};
 use super::evidence::Evidence;
+use super::widen::Domain;
 use crate::digest::Digest;
 use crate::settings::{ColumnType, Settings};
 
@@ -16,6 +17,7 @@ pub(crate) struct FileEvidence {
     pub proofs: Proofs,
 }
 
+#[derive(Clone)]
 pub(crate) struct SharedColumn {
     pub name: String,
     pin: Option<ColumnType>,
@@ -26,11 +28,13 @@ pub(crate) struct SharedColumn {
 }
 
 /// The columns of a set of sources, in order of first appearance.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct SharedSchema {
     pub columns: Vec<SharedColumn>,
     pub proofs: Proofs,
     by_name: HashMap<String, usize>,
+    /// By a column's name in lower case, what it has to hold for the sake of files that are typed apart.
+    widened: BTreeMap<String, Domain>,
 }
 
 impl SharedSchema {
@@ -56,14 +60,28 @@ impl SharedSchema {
         }
     }
 
+    pub fn column(&self, name: &str) -> Option<&SharedColumn> {
+        self.by_name.get(&name.to_lowercase()).map(|&at| &self.columns[at])
+    }
+
+    pub fn widened(self, widened: BTreeMap<String, Domain>) -> Self {
+        Self { widened, ..self }
+    }
+
+    /// What becomes of the `reading` that a column with no pin has by its `evidence`.
+    pub fn widen(&self, name: &str, evidence: &Evidence, reading: Reading) -> Reading {
+        let domains = self.widened.get(&name.to_lowercase()).zip(Domain::of(evidence, reading));
+        match domains.map(|(&wider, own)| own.widened_by(wider).kind()) {
+            Some(ColumnType::Text) => Reading::TEXT,
+            Some(kind) => Reading { kind, ..reading },
+            None => reading,
+        }
+    }
+
     /// Changes only when the twin of a member can.
     pub fn key(&self) -> Digest {
-        Digest::of(
-            &self
-                .columns
-                .iter()
-                .map(|column| (&column.name, column.reading, column.is_open))
-                .collect::<Vec<_>>(),
-        )
+        let columns = self.columns.iter().map(|column| (&column.name, column.reading, column.is_open));
+        let widened = self.widened.iter().map(|(name, domain)| (name, domain.kind()));
+        Digest::of(&(columns.collect::<Vec<_>>(), widened.collect::<Vec<_>>()))
     }
 }

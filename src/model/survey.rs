@@ -15,7 +15,7 @@ use super::schema::Field;
 use super::source::{Decoder, TableSource};
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
-use crate::infer::{FileEvidence, SharedSchema};
+use crate::infer::{FileEvidence, Header, SharedSchema};
 use crate::pool::{JobQueue, LIGHT};
 use crate::settings::Settings;
 
@@ -31,8 +31,8 @@ pub(crate) struct TextReader {
 }
 
 pub(crate) struct SharedTyping {
-    /// Equal for sources with the same header, whatever its letter case. The start of the text is enough.
-    pub header_key: fn(&Input, &Settings) -> Result<Digest>,
+    /// The start of the text is enough.
+    pub header: fn(&Input, &Settings) -> Result<Header>,
     /// Reads a source for its evidence alone, and returns that with every stretch that was read. It fails if
     /// the source's own twin must.
     pub gather_evidence: fn(Survey) -> Pending<(FileEvidence, Vec<Extent>)>,

@@ -45,8 +45,8 @@ named!(
     NumberStyle { Point = ".", Comma = "," } also "point" = Point, "comma" = Comma
 );
 named!(
-    /// Which sources are typed together.
-    SchemaScope { File = "file", Folder = "folder", Union = "union" }
+    /// How far the siblings of a source bear on its types.
+    SchemaScope { Widen = "widen", File = "file", Folder = "folder", Union = "union" }
 );
 named!(Codec { Snappy = "snappy", Zstd = "zstd", None = "none" });
 named!(Binary { Hex = "hex", Text = "text" });

@@ -135,7 +135,7 @@ impl LiveConfig {
         };
         let overrides = Overrides::parse(&options.assignments)?;
         let schema =
-            if options.only == Some(Format::Parquet) { SchemaScope::Folder } else { SchemaScope::File };
+            if options.only == Some(Format::Parquet) { SchemaScope::Folder } else { SchemaScope::Widen };
         let config = Config {
             file: file.absolute(),
             generation: 0,

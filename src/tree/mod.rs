@@ -8,6 +8,7 @@ mod parts;
 mod roles;
 mod scan;
 mod siblings;
+mod stats;
 mod table_log;
 
 use std::io;

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 use super::config::Config;
 use super::listing::Role;
 use super::partitions::{partition, table_folder};
-use super::roles::source_file;
 use super::scan::Scanner;
+use super::stats::Stats;
 use crate::digest::Digest;
 use crate::format::DEFAULT_TWINS;
 use crate::fs::{Links, Location, Stamp};
@@ -35,11 +35,16 @@ pub(super) struct SiblingScans {
     scans: Mutex<WeightedLru<PathBuf, Arc<Mutex<Option<Scan>>>>>,
     /// By their keys, so that a group that has not changed keeps what was worked out about it.
     groups: Mutex<HashMap<Digest, Weak<SchemaGroup>>>,
+    stats: Stats,
 }
 
 impl Default for SiblingScans {
     fn default() -> Self {
-        Self { scans: Mutex::new(WeightedLru::new(MOST_MEMBERS, 1)), groups: Mutex::default() }
+        Self {
+            scans: Mutex::new(WeightedLru::new(MOST_MEMBERS, 1)),
+            groups: Mutex::default(),
+            stats: Stats::default(),
+        }
     }
 }
 
@@ -72,7 +77,7 @@ impl SiblingScans {
         let scan = match &mut *kept {
             Some(scan) if scan.serves(source, folder_stamp, config) => scan,
             outdated => {
-                let scan = self.scan(source.location.root().join(top), scanner, config);
+                let scan = self.scan(source.location.root().join(top), source, scanner, config);
                 let _evicted =
                     self.scans.lock().put(top.to_owned(), slot.clone(), scan.group_of.len() as u64 + 4);
                 outdated.insert(scan)
@@ -82,7 +87,7 @@ impl SiblingScans {
         if scan.asked.insert(path.clone()) {
             scan.last_step = Instant::now();
         }
-        (group.members().len() > 1).then(|| group.clone())
+        (!group.is_lone()).then(|| group.clone())
     }
 
     fn slot(&self, top: &Path) -> Arc<Mutex<Option<Scan>>> {
@@ -95,10 +100,11 @@ impl SiblingScans {
         })
     }
 
-    fn scan(&self, top: Location, scanner: &Scanner, config: &Config) -> Scan {
+    fn scan(&self, top: Location, asking: &SourceFile, scanner: &Scanner, config: &Config) -> Scan {
         let started = Instant::now();
         let (mut stamps, mut seen) = (HashMap::new(), HashSet::new());
         let mut members: HashMap<Digest, Vec<SourceFile>> = HashMap::new();
+        let mut others = Vec::new();
         // With each folder goes the deepest one above it, or itself, that not everybody can list.
         let mut folders = vec![(top.clone(), None)];
         while let Some((folder, closed)) = folders.pop() {
@@ -116,26 +122,42 @@ impl SiblingScans {
             let partitions = listing.folders().filter(|name| partition(name).is_some());
             folders.extend(partitions.map(|name| (folder.join(name), closed.clone())));
             for (name, kind) in listing.tables_for(DEFAULT_TWINS[0]) {
-                if kind.shared_typing().is_none() {
-                    continue;
+                let location = folder.join(name);
+                if kind.shared_typing().is_some() && location.path() != asking.location.path() {
+                    others.push((location, kind, closed.clone()));
+                } else if kind.shared_typing().is_some() {
+                    members.entry(group_key(asking, closed.as_deref())).or_default().push(asking.clone());
                 }
-                let Ok(source) = source_file(folder.join(name), kind, config) else {
-                    seen.remove(&path.join(name));
-                    continue;
-                };
-                if source.settings.schema != SchemaScope::File {
-                    members.entry(group_key(&source, closed.as_deref())).or_default().push(source);
-                }
+            }
+        }
+        let locations: Vec<Location> = others.iter().map(|(location, ..)| location.clone()).collect();
+        // Only a default mount does without a sibling that is slow.
+        let found = match asking.settings.schema {
+            SchemaScope::Widen => self.stats.of(&locations),
+            _ => locations.iter().map(|location| Some(location.target_stamp())).collect(),
+        };
+        let unseen = found.iter().filter(|stamp| stamp.is_none()).count();
+        for ((location, kind, closed), stamp) in others.into_iter().zip(found) {
+            let Some(stamp) = stamp.and_then(Result::ok).filter(Stamp::is_file) else {
+                seen.remove(location.path());
+                continue;
+            };
+            let settings = Arc::new(config.settings(location.path()));
+            let source = SourceFile { location, kind, stamp, settings };
+            if source.settings.schema != SchemaScope::File {
+                members.entry(group_key(&source, closed.as_deref())).or_default().push(source);
             }
         }
         let mut group_of = HashMap::new();
         for members in members.into_values() {
-            let group = self.shared(SchemaGroup::new(members));
+            let group = self.shared(SchemaGroup::new(members, unseen));
             group_of
                 .extend(group.members().iter().map(|member| (member.location.path().into(), group.clone())));
         }
         let ended = Instant::now();
-        let (rules, cost) = (config.generation, ended - started);
+        // Waiting for a stalled sibling is no work, and must not make the scan serve for longer.
+        let cost = if unseen == 0 { ended - started } else { Duration::ZERO };
+        let rules = config.generation;
         Scan { rules, group_of, seen, folders: stamps, ended, cost, asked: HashSet::new(), last_step: ended }
     }
 
@@ -169,19 +191,12 @@ impl Scan {
     }
 }
 
-/// Sources are typed together only if their evidence means the same. On a mount that others use,
-/// the same people must also be able to read them, or one's columns would show in another's twin.
+/// On a mount that others use, the same people must be able to read the members of a group, or one's columns
+/// would show in another's twin.
 fn group_key(source: &SourceFile, closed: Option<&Path>) -> Digest {
-    let (settings, stamp) = (&source.settings, source.stamp);
+    let stamp = source.stamp;
     let owners = (stamp.mode & 0o444 != 0o444).then_some((stamp.uid, stamp.gid, stamp.mode & 0o444));
     let is_shared = source.location.root().links() == Links::Refuse;
     let readers = is_shared.then_some((owners, closed.map(Path::as_os_str)));
-    Digest::of(&(
-        settings.schema,
-        &settings.types,
-        settings.all_text,
-        settings.decimal,
-        settings.date_order,
-        readers,
-    ))
+    Digest::of(&(source.settings.schema, readers))
 }

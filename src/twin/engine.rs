@@ -80,16 +80,41 @@ impl Engine {
     /// What came of measuring this twin, if it is remembered.
     pub fn known(&self, spec: &Spec) -> Option<Result<Version>> {
         let held = self.growing.lock().version(spec);
-        held.map(Ok).or_else(|| self.resources.outcomes.get(spec.key()))
+        let outcomes = &self.resources.outcomes;
+        let by_typing = || outcomes.get(self.typed_key(spec)?).filter(Result::is_ok);
+        held.map(Ok).or_else(|| outcomes.get(spec.key())).or_else(by_typing)
     }
 
-    /// The version that an earlier measure stored, if any. It never measures.
+    /// [`Spec::key_under`] its typing, if it has siblings and none of them has to be read for that.
+    fn typed_key(&self, spec: &Spec) -> Option<Digest> {
+        let (typing, is_whole) = spec.siblings.as_ref()?.typing_at_hand(&spec.source, &self.resources);
+        is_whole.then(|| spec.key_under(typing.schema.as_ref()))
+    }
+
+    /// A spec whose measure goes through at most `bytes`, and gives the size of this twin or the best guess
+    /// at it: its size with no siblings.
+    pub fn light_spec(&self, spec: &Spec, bytes: u64) -> Option<Spec> {
+        if spec.most_bytes() <= bytes {
+            return Some(spec.clone());
+        }
+        let siblings = spec.siblings.as_ref().filter(|_| spec.source.most_bytes() <= bytes)?;
+        match self.typed_key(spec) {
+            Some(_) => Some(spec.clone()),
+            None => siblings.only_widens().then(|| Spec { siblings: None, ..spec.clone() }),
+        }
+    }
+
+    /// The version that an earlier measure stored, if any, with the siblings that have been read. It never
+    /// measures.
     pub fn stored(&self, spec: &Spec) -> Option<Version> {
-        if spec.siblings.is_some() || spec.broken.is_some() {
+        if spec.broken.is_some() {
             return None;
         }
-        let layout = self.resources.load(measure::layout_key(&spec.source, spec.to, None))?;
-        Some(measure::version(&self.resources, spec, &spec.source, &layout, None))
+        let typing =
+            spec.siblings.as_ref().map(|group| group.typing_at_hand(&spec.source, &self.resources).0);
+        let schema = typing.and_then(|typing| typing.schema);
+        let layout = self.resources.load(measure::layout_key(&spec.source, spec.to, schema.as_ref()))?;
+        Some(measure::version(&self.resources, spec, &spec.source, &layout, schema.as_ref()))
     }
 
     /// The twin of this version, if somebody has it open.
@@ -146,7 +171,8 @@ impl Engine {
 
     /// Opens a lasting version whose layout is in memory, without the pool.
     fn reopen(&self, spec: &Spec) -> Option<Arc<Twin>> {
-        let version = self.resources.outcomes.lasting(spec.key())?;
+        let outcomes = &self.resources.outcomes;
+        let version = outcomes.lasting(spec.key()).or_else(|| outcomes.lasting(self.typed_key(spec)?))?;
         let layout = self.resources.memory.get(version.layout_key)?;
         let source = Source::open(&spec.source, &self.resources).ok()?;
         let is_unchanged = source.seen.stamp.is_same_version(&version.stamp);
@@ -188,11 +214,13 @@ impl Engine {
     }
 
     fn finish(&self, spec: &Spec, result: Result<Measured>) -> Result<Arc<Twin>> {
-        let Measured { twin, is_provisional } = result.map_err(|fault| self.fail(spec, fault))?;
-        let is_provisional = is_provisional || twin.is_unfinished();
+        let Measured { twin, is_provisional, typed_key } = result.map_err(|fault| self.fail(spec, fault))?;
+        let is_unfinished = twin.is_unfinished();
+        let is_provisional = is_provisional || is_unfinished;
         let twin = self.share(twin);
         let grown = twin.has_grown().then(|| twin.clone());
         let _held_before = self.growing.lock().replace(spec, grown);
+        self.resources.outcomes.record(&spec.name, typed_key, Ok(twin.version), is_unfinished);
         self.resources.outcomes.record(&spec.name, spec.key(), Ok(twin.version), is_provisional);
         Ok(twin)
     }

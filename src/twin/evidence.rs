@@ -21,6 +21,14 @@ pub(super) async fn evidence_of(
     Source::read(source, source.kind.usual_twin(), &Survey { resources, queue }, resources, queue).await
 }
 
+pub(super) fn cached_evidence(source: &SourceFile, resources: &Resources) -> Option<Arc<FileEvidence>> {
+    resources.load(key_of(source))
+}
+
+fn key_of(source: &SourceFile) -> Digest {
+    Digest::of(&("evidence", source.key()))
+}
+
 pub(super) fn shared_typing(member: &SourceFile) -> Result<&'static SharedTyping> {
     let name = member.kind.format.name;
     member.kind.shared_typing().ok_or_else(|| Fault::Usage(format!("{name} files are not typed together")))
@@ -35,7 +43,7 @@ impl Pass for Survey<'_> {
     type Output = FileEvidence;
 
     fn key(&self, source: &SourceFile) -> Digest {
-        Digest::of(&("evidence", source.key()))
+        key_of(source)
     }
 
     async fn run(

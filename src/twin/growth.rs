@@ -45,6 +45,7 @@ pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
     now.stamp.has_grown_since(&then.stamp)
         && has_same_rights(&now.stamp, &then.stamp)
         && (&later.name, later.to, &now.settings) == (&earlier.name, earlier.to, &then.settings)
+        && later.siblings.is_some() == earlier.siblings.is_some()
         && later.broken.is_none()
 }
 

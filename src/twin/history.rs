@@ -43,6 +43,17 @@ pub(super) fn mtime(
     time(next.mtime)
 }
 
+/// When the layout under `layout_key` came to have its types, which is what `changed_at` was at first. The
+/// sibling behind them may be written to again with no effect on the twin.
+pub(super) fn typed_at(resources: &Resources, layout_key: Digest, changed_at: SystemTime) -> SystemTime {
+    let key = Digest::of(&("typed at", layout_key));
+    if let Some(known) = resources.load::<i128>(key) {
+        return time(*known);
+    }
+    resources.store(key, &Arc::new(nanos(changed_at)), Keep::OnDiskLater);
+    changed_at
+}
+
 fn following(last: Option<LastVersion>, bytes: Digest, of_files: i128, now: i128) -> LastVersion {
     let mtime = match last {
         None => of_files,

@@ -15,7 +15,7 @@ use super::folder::MeasuredFolder;
 use super::part_list::Table;
 use super::resources::Resources;
 use super::segments::Twin;
-use super::siblings::{GroupSchema, Typing};
+use super::siblings::{GroupSchema, Lag, Typing};
 use super::source::{Found, Pass, Source};
 use super::source_file::SourceFile;
 use super::spec::Spec;
@@ -53,6 +53,8 @@ pub(super) struct Measured {
     pub twin: Twin,
     /// See [`Typing::is_provisional`].
     pub is_provisional: bool,
+    /// See [`Spec::key_under`].
+    pub typed_key: Digest,
 }
 
 pub(super) fn layout_key(source: &SourceFile, to: Format, schema: Option<&GroupSchema>) -> Digest {
@@ -67,7 +69,12 @@ pub(super) fn version(
     layout: &Layout,
     schema: Option<&GroupSchema>,
 ) -> Version {
-    let times = [spec.settled_at, schema.map(|schema| schema.changed_at)];
+    let layout_key = match &spec.table {
+        Some(table) => folder::layout_key(spec, table),
+        None => layout_key(source, spec.to, schema),
+    };
+    let typed_at = schema.map(|schema| history::typed_at(resources, layout_key, schema.changed_at));
+    let times = [spec.settled_at, typed_at];
     let of_files = times.into_iter().flatten().fold(source.stamp.modified(), SystemTime::max);
     let bytes = layout.identity();
     let mtime = if resources.keeps_history {
@@ -80,10 +87,7 @@ pub(super) fn version(
         size: layout.size(),
         mtime,
         stamp: source.stamp,
-        layout_key: spec
-            .table
-            .as_ref()
-            .map_or_else(|| layout_key(source, spec.to, schema), |table| folder::layout_key(spec, table)),
+        layout_key,
     }
 }
 
@@ -134,31 +138,45 @@ impl MeasureTask {
     }
 
     async fn measure(self: &Arc<Self>, queue: &JobQueue) -> Result<Measured> {
-        let Self { resources, spec, progress, .. } = &**self;
+        let Self { resources, spec, .. } = &**self;
         if let Some(fault) = &spec.broken {
             return Err(fault.clone());
         }
         if let Some(table) = &spec.table {
             return self.measure_folder(table, queue).await;
         }
-        let Typing { schema, is_provisional } = match &spec.siblings {
-            Some(siblings) => siblings.typing(&spec.source, resources, queue, progress).await?,
-            None => Typing::default(),
-        };
-        let pass = LayoutPass { task: self, queue, schema: schema.as_deref() };
-        let Found { source, output: layout, is_new } =
-            Source::read(&spec.source, spec.to, &pass, resources, queue).await?;
+        let (mut typing, mut found) = self.typed_layout(Lag::Allowed, queue).await?;
+        // Its siblings have to learn of the new type before a reader meets it.
+        if typing.is_outdated_by(&found.output.report) {
+            (typing, found) = self.typed_layout(Lag::None, queue).await?;
+        }
+        let Typing { schema, is_provisional, remarks, .. } = typing;
+        let Found { source, output: layout, is_new } = found;
         if is_new {
-            self.log(&layout);
+            self.log(&layout, &remarks.notes);
             if !source.is_unlinked() {
                 self.put_on_disk.lock().clear();
             }
         }
-        let version = version(resources, spec, &source.seen, &layout, schema.as_deref());
-        Ok(Measured {
-            twin: Twin::new(resources, Body::File(source), spec.to, version, layout),
-            is_provisional,
-        })
+        let version = version(resources, spec, &source.seen, &layout, schema.as_ref());
+        let mut twin = Twin::new(resources, Body::File(source), spec.to, version, layout);
+        twin.sibling_remarks = remarks;
+        Ok(Measured { twin, is_provisional, typed_key: spec.key_under(schema.as_ref()) })
+    }
+
+    async fn typed_layout(
+        self: &Arc<Self>,
+        own_lag: Lag,
+        queue: &JobQueue,
+    ) -> Result<(Typing, Found<Layout>)> {
+        let Self { resources, spec, progress, .. } = &**self;
+        let typing = match &spec.siblings {
+            Some(siblings) => siblings.typing(&spec.source, own_lag, resources, queue, progress).await?,
+            None => Typing::default(),
+        };
+        let pass = LayoutPass { task: self, queue, schema: typing.schema.as_ref() };
+        let found = Source::read(&spec.source, spec.to, &pass, resources, queue).await?;
+        Ok((typing, found))
     }
 
     async fn measure_folder(self: &Arc<Self>, table: &Arc<Table>, queue: &JobQueue) -> Result<Measured> {
@@ -166,17 +184,18 @@ impl MeasureTask {
         let MeasuredFolder { layout, is_new, is_unfinished } =
             folder::measure(spec, table, resources, queue, self.clone()).await?;
         if is_new {
-            self.log(&layout);
+            self.log(&layout, &[]);
             self.put_on_disk.lock().clear();
         }
         let version = version(resources, spec, &spec.source, &layout, None);
         let body = Body::Folder { folder: spec.source.clone(), table: table.clone(), is_unfinished };
-        Ok(Measured { twin: Twin::new(resources, body, spec.to, version, layout), is_provisional: false })
+        let twin = Twin::new(resources, body, spec.to, version, layout);
+        Ok(Measured { twin, is_provisional: false, typed_key: spec.key() })
     }
 
-    fn log(&self, layout: &Layout) {
+    fn log(&self, layout: &Layout, on_siblings: &[String]) {
         tracing::debug!("measured {} in {:.1?}", shown(&self.spec.name), self.started.elapsed());
-        for note in &layout.report.notes {
+        for note in layout.report.notes.iter().chain(on_siblings) {
             tracing::info!("{}: {note}", shown(&self.spec.source.path()));
         }
     }

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::counters::{Counters, Gauge};
 use super::decoded::DecodedCopies;
 use super::outcomes::Outcomes;
+use super::siblings::SiblingFacts;
 use crate::cache::{CacheDir, Disk, EntryKind, Memory, Scratch};
 use crate::digest::{Digest, serialized};
 use crate::error::Result;
@@ -40,6 +41,7 @@ pub(super) struct Resources {
     pub segments_being_read: Mutex<WeightedLru<(u64, usize), Bytes>>,
     pub copies: Arc<DecodedCopies>,
     pub outcomes: Outcomes,
+    pub sibling_facts: SiblingFacts,
     pub counters: Counters,
     /// The readers that read ahead, which share half of the memory cache.
     pub streams: Gauge,
@@ -73,6 +75,7 @@ impl Resources {
             segments_being_read: Mutex::new(WeightedLru::new(SEGMENTS_BEING_READ, ALWAYS_KEPT)),
             copies: DecodedCopies::new(scratch, counters.decodes.clone()),
             outcomes: Outcomes::default(),
+            sibling_facts: SiblingFacts::default(),
             counters,
             streams: Gauge::default(),
             measures: Gauge::default(),

@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 
 use super::body::{Body, OpenPart};
 use super::resources::Resources;
+use super::siblings::SiblingRemarks;
 use super::version::Version;
 use crate::cache::EntryKind;
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
+use crate::model::Report;
 use crate::pipeline::{Layout, Renderer, Segment};
 use crate::pool::{Call, JobQueue, Priority, SingleFlight, Waiter, guarded};
 
@@ -20,6 +22,8 @@ use crate::pool::{Call, JobQueue, Priority, SingleFlight, Waiter, guarded};
 pub(crate) struct Twin {
     pub version: Version,
     pub layout: Arc<Layout>,
+    /// As they were when it was measured.
+    pub sibling_remarks: SiblingRemarks,
     pub(super) resources: Arc<Resources>,
     serial: u64,
     body: Body,
@@ -44,6 +48,7 @@ impl Twin {
         Self {
             version,
             layout,
+            sibling_remarks: SiblingRemarks::default(),
             resources: resources.clone(),
             serial: OPENED.fetch_add(1, Relaxed),
             body,
@@ -53,6 +58,11 @@ impl Twin {
             has_logged: AtomicBool::new(false),
             is_discarded: AtomicBool::new(false),
         }
+    }
+
+    /// That of its layout, with the part that its siblings have in it.
+    pub fn report(&self) -> Report {
+        self.sibling_remarks.added_to(&self.layout.report)
     }
 
     pub(super) fn has_grown(&self) -> bool {

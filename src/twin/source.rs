@@ -19,7 +19,7 @@ use crate::format::{Format, Unpacker};
 use crate::fs::{Stamp, has_writer};
 use crate::model::{Extent, Input};
 use crate::pipeline::Conversion;
-use crate::pool::JobQueue;
+use crate::pool::{JobQueue, LIGHT, pause};
 
 /// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
@@ -106,6 +106,20 @@ impl Source {
             Some(slot) => self.resources.copies.start(slot, &self.raw, enough).await,
             None => Ok(self.raw.clone()),
         }
+    }
+
+    /// Counts the bytes of its text and stores none. `None` if they are more than `limit`.
+    pub async fn unpacked_size(&self, limit: u64) -> Result<Option<u64>> {
+        let SourceFile { kind, settings, .. } = &self.seen;
+        let (mut unpacker, mut size) = (Unpacker::new(&self.raw, *kind, settings)?, 0);
+        while let Some(block) = unpacker.next_block()? {
+            size += block.len() as u64;
+            if size > limit {
+                return Ok(None);
+            }
+            pause(kind.packing.weight()).await;
+        }
+        Ok(Some(size))
     }
 
     async fn copy(&self, queue: &JobQueue) -> Result<Option<DecodedCopy>> {

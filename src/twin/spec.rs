@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::part_list::Table;
-use super::siblings::SchemaGroup;
+use super::siblings::{GroupSchema, SchemaGroup};
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::Fault;
@@ -35,7 +35,15 @@ pub(crate) struct Spec {
 impl Spec {
     /// Changes whenever the twin might.
     pub fn key(&self) -> Digest {
-        let siblings = self.siblings.as_ref().map(|siblings| siblings.key());
+        self.key_with(self.siblings.as_ref().map(|siblings| siblings.key()))
+    }
+
+    /// The same once its typing is known. It does not change with siblings that leave its types alone.
+    pub(super) fn key_under(&self, schema: Option<&GroupSchema>) -> Digest {
+        self.key_with(schema.map(|schema| schema.key))
+    }
+
+    fn key_with(&self, siblings: Option<Digest>) -> Digest {
         let broken = self.broken.as_ref().map(Fault::to_string);
         Digest::of(&(
             self.source.key(),

@@ -12,6 +12,7 @@ mod corpus;
 mod decoded;
 mod faults;
 mod folders;
+mod globs;
 mod identity;
 mod laziness;
 mod live;

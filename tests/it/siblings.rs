@@ -112,14 +112,14 @@ fn a_survey_does_not_mix_two_versions_of_its_file() {
 #[test]
 fn reading_a_folder_takes_a_few_stats_for_each_file_however_many_there_are() {
     const MOST_FOR_EACH_FILE: u64 = 40;
-    for files in [16, 64, 200] {
+    for (files, flags) in [(16, ""), (200, ""), (16, "--only parquet"), (200, "--only parquet")] {
         let mut site = Site::new();
         for file in 0..files {
             site.write(format!("{file}.csv"), format!("a,b\n{file},2\n"));
         }
         std::thread::sleep(Duration::from_millis(50));
         let source = SourceFs::mount(&site);
-        site.remount("--only parquet");
+        site.remount(flags);
         let before = source.stats();
         site.run("cat mnt/*.parquet >/dev/null");
         let stats = source.stats() - before;

@@ -38,7 +38,7 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
         survey: |survey| Box::pin(read::survey(survey)),
         open: read::open,
         shared_typing: Some(SharedTyping {
-            header_key: read::header_key,
+            header: read::header_of,
             gather_evidence: |survey| Box::pin(read::gather_evidence(survey)),
         }),
     }),

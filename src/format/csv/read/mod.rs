@@ -24,7 +24,7 @@ mod survey;
 
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::crosscheck::check_fast_against_plain;
-pub(super) use self::shape::header_key;
+pub(super) use self::shape::header_of;
 pub(super) use self::source::open;
 pub(super) use self::survey::{gather_evidence, survey, survey_sheet};
 

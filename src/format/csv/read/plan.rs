@@ -118,6 +118,9 @@ impl Decision {
                 }
                 None => verdict.reading,
             };
+            if let Some(shared) = shared.filter(|_| pin.is_none()) {
+                readings[field] = shared.widen(&name, own, readings[field]);
+            }
             let column = (readings[field].kind, Some(field));
             match sibling {
                 Some(at) => columns[at] = column,

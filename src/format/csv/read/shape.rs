@@ -9,10 +9,9 @@ use super::notes::{Diagnostics, line_word};
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
-use crate::digest::Digest;
 use crate::error::{Fault, Result, counted};
-use crate::infer::Place;
 use crate::infer::cell::Classifier;
+use crate::infer::{Header, Place};
 use crate::model::{Input, misnamed, names, recognise};
 use crate::settings::Settings;
 
@@ -37,10 +36,9 @@ pub(super) struct Shape {
     pub notes: Vec<String>,
 }
 
-pub(in crate::format::csv) fn header_key(input: &Input, settings: &Settings) -> Result<Digest> {
+pub(in crate::format::csv) fn header_of(input: &Input, settings: &Settings) -> Result<Header> {
     let shape = Shape::of(input, settings, false)?;
-    let names = shape.names[..shape.named()].iter().map(|name| name.to_lowercase());
-    Ok(Digest::of(&names.collect::<Vec<_>>()))
+    Ok(Header::new(&shape.names[..shape.named()]))
 }
 
 impl Shape {

@@ -1,0 +1,178 @@
+//! `twinfs warm`: it opens each twin, which makes the daemon measure it, and sums up what was found.
+
+mod summary;
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use self::summary::Summary;
+use super::{complain, print_json};
+use crate::error::{Fault, IoContext, Result, shown};
+use crate::fuse::control::{self, Status};
+use crate::locate::Located;
+use crate::options::Options;
+use crate::tree::Entry;
+use crate::twin::{Engine, Purpose, Spec};
+
+const REFRESH: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Twins, sources or folders in a mount
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with 1 if any twin has a note
+    #[arg(long)]
+    strict: bool,
+}
+
+struct Job {
+    mountpoint: PathBuf,
+    spec: Spec,
+    source_bytes: u64,
+    /// It finds the twin's report in the mount's cache.
+    engine: Arc<Engine>,
+}
+
+impl Job {
+    fn path(&self) -> PathBuf {
+        self.mountpoint.join(&self.spec.name)
+    }
+}
+
+pub(super) fn run(args: &Args) -> Result<ExitCode> {
+    let (mut jobs, mut engines) = (Vec::new(), HashMap::new());
+    for path in &args.paths {
+        jobs.extend(twins_below(path, &mut engines)?);
+    }
+    jobs.sort_by_cached_key(Job::path);
+    jobs.dedup_by_key(|job| job.path());
+    let (started, total) = (Instant::now(), jobs.iter().map(|job| job.source_bytes).sum());
+    let errors = open_all(&jobs, total);
+
+    let mut summary = Summary::new(jobs.len(), total);
+    let mut causes: HashMap<&Path, HashMap<String, String>> = HashMap::new();
+    for (at, job) in jobs.iter().enumerate() {
+        let Some(error) = errors.get(&at) else {
+            match job.engine.open_and_wait(job.spec.clone(), Purpose::Size) {
+                Ok(twin) => summary.add(&job.spec, &twin),
+                Err(fault) => summary.add_failure(&job.path(), fault.to_string()),
+            }
+            job.engine.tidy();
+            continue;
+        };
+        let of_mount = causes.entry(&job.mountpoint).or_insert_with(|| {
+            let failed = Status::read(&job.mountpoint).into_iter().flat_map(|status| status.failed);
+            failed.map(|failed| (failed.twin, failed.cause)).collect()
+        });
+        let cause = of_mount.get(&shown(&job.spec.name)).cloned();
+        summary
+            .add_failure(&job.path(), cause.unwrap_or_else(|| format!("{error}; twinfs explain tells why")));
+    }
+    summary.seconds = started.elapsed().as_secs_f64();
+    if args.json {
+        print_json(&summary)?;
+    } else {
+        summary.lines().iter().for_each(|line| complain(line));
+    }
+    let is_clean = summary.failed.is_empty() && (!args.strict || summary.notes.is_empty());
+    Ok(if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// `engines` has one for each mount point so far.
+fn twins_below(path: &Path, engines: &mut HashMap<PathBuf, Arc<Engine>>) -> Result<Vec<Job>> {
+    let located = Located::new(path, &Options::new())?;
+    let Some(mountpoint) = &located.mountpoint else {
+        return Err(Fault::Usage(format!(
+            "{} is not in a twinfs mount; name a path below the mount point",
+            shown(path)
+        )));
+    };
+    let (tree, folder) = (&located.tree, located.path.parent().unwrap_or(&located.path));
+    let mut names = Vec::new();
+    match tree.lookup(&tree.at(&located.path)).or_cannot("find", path)? {
+        Entry::Twin(_) => names.push(located.path.clone()),
+        Entry::Real(stamp) => {
+            // The twins of a folder stand beside it, as those of a file do.
+            if let Some(own_name) = located.path.file_name() {
+                let listing = tree.list(&tree.at(folder)).or_cannot("list the folder of", path)?;
+                let is_its_twin =
+                    |name: &&OsStr| listing.listed_twin(name).is_some_and(|origin| origin.name() == own_name);
+                names.extend(listing.twins().filter(is_its_twin).map(|name| folder.join(name)));
+            }
+            if stamp.kind.is_dir() {
+                tree.walk(&located.path, |folder, listing| {
+                    names.extend(listing.twins().map(|name| folder.join(name)));
+                    true
+                });
+            }
+        }
+    }
+    if !engines.contains_key(mountpoint) {
+        engines.insert(mountpoint.clone(), located.engine()?);
+    }
+    let jobs = names.into_iter().filter_map(|name| match tree.lookup(&tree.at(&name)) {
+        Ok(Entry::Twin(spec)) => Some(Job {
+            mountpoint: mountpoint.clone(),
+            source_bytes: spec.source.stamp.size,
+            spec: *spec,
+            engine: engines[mountpoint].clone(),
+        }),
+        _ => None,
+    });
+    Ok(jobs.collect())
+}
+
+/// Returns the errors by the places of their jobs. The bar shows only on a terminal.
+fn open_all(jobs: &[Job], total: u64) -> HashMap<usize, std::io::Error> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left");
+    let bar = ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let (next, (sender, finished)) = (&AtomicUsize::new(0), mpsc::channel());
+    let mut mountpoints: Vec<&PathBuf> = jobs.iter().map(|job| &job.mountpoint).collect();
+    mountpoints.dedup();
+    std::thread::scope(|scope| {
+        for sender in std::iter::repeat_n(sender, Options::new().thread_count() + 1) {
+            scope.spawn(move || {
+                let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+                for at in places.take_while(|&at| at < jobs.len()) {
+                    // Asking for the size first spares the daemon making text that nobody will read.
+                    let path = jobs[at].path();
+                    let _ = sender.send((at, path.metadata().and_then(|_| File::open(&path)).err()));
+                }
+            });
+        }
+        let (mut failed, mut done) = (HashMap::new(), 0);
+        loop {
+            let under_way: f64 = match finished.recv_timeout(REFRESH) {
+                Ok((at, error)) => {
+                    done += jobs[at].source_bytes;
+                    failed.extend(error.map(|error| (at, error)));
+                    0.0
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    let measures = mountpoints
+                        .iter()
+                        .filter(|_| !bar.is_hidden())
+                        .flat_map(|point| control::measuring(point).unwrap_or_default());
+                    measures.map(|measure| measure.progress * measure.source_bytes as f64).sum()
+                }
+                Err(RecvTimeoutError::Disconnected) => break,
+            };
+            bar.set_position((done + under_way as u64).clamp(bar.position(), total));
+        }
+        bar.finish_and_clear();
+        failed
+    })
+}

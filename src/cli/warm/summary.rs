@@ -1,0 +1,140 @@
+//! What `warm` has found. The names are those of `warm --json`.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::error::{counted, printable, shown};
+use crate::twin::{Spec, Twin};
+
+/// The notes that are printed in full, and as many changes of type. JSON has them all.
+const MOST_LINES: usize = 20;
+
+#[derive(Default, Serialize)]
+pub(super) struct Summary {
+    twins: usize,
+    source_bytes: u64,
+    pub seconds: f64,
+    pub failed: Vec<Failure>,
+    pub notes: Vec<Note>,
+    type_changes: Vec<TypeChange>,
+    /// By its text, the place of each note.
+    #[serde(skip)]
+    note_places: HashMap<String, usize>,
+    /// By its cause, its column and its new type, the place of each change.
+    #[serde(skip)]
+    change_places: HashMap<(PathBuf, String, String), usize>,
+    /// Each source with each thing that was said of it, since it may have twins in several formats.
+    #[serde(skip)]
+    said: HashSet<(String, String)>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Failure {
+    twin: String,
+    cause: String,
+}
+
+#[derive(Serialize)]
+pub(super) struct Note {
+    note: String,
+    sources: Vec<String>,
+}
+
+/// A column that one file has given another type in others.
+#[derive(Serialize)]
+struct TypeChange {
+    column: String,
+    /// The types that it would have in the others alone.
+    from: Vec<String>,
+    to: String,
+    caused_by: String,
+    sources: Vec<String>,
+}
+
+impl Summary {
+    pub fn new(twins: usize, source_bytes: u64) -> Self {
+        Self { twins, source_bytes, ..Self::default() }
+    }
+
+    pub fn add_failure(&mut self, twin: &Path, cause: String) {
+        self.failed.push(Failure { twin: shown(twin), cause });
+    }
+
+    pub fn add(&mut self, spec: &Spec, twin: &Twin) {
+        let (source, report) = (shown(&spec.source.path()), twin.report());
+        for note in report.notes {
+            if !self.said.insert((source.clone(), note.clone())) {
+                continue;
+            }
+            let at = *self.note_places.entry(note.clone()).or_insert(self.notes.len());
+            if at == self.notes.len() {
+                self.notes.push(Note { note, sources: Vec::new() });
+            }
+            self.notes[at].sources.push(source.clone());
+        }
+        for (change, sibling) in &twin.sibling_remarks.changes {
+            // A column with no values has lost nothing.
+            let (Some(from), Some(column)) = (change.from, report.columns.get(change.place)) else {
+                continue;
+            };
+            if !self.said.insert((source.clone(), column.name.clone())) {
+                continue;
+            }
+            let sibling = spec.source.location.root().path().join(sibling);
+            let (column, from, to) = (column.name.clone(), from.to_string(), change.to.to_string());
+            let key = (sibling.clone(), column.clone(), to.clone());
+            let at = *self.change_places.entry(key).or_insert(self.type_changes.len());
+            if at == self.type_changes.len() {
+                let (caused_by, from, sources) = (shown(&sibling), Vec::new(), Vec::new());
+                self.type_changes.push(TypeChange { column, from, to, caused_by, sources });
+            }
+            let known = &mut self.type_changes[at];
+            known.sources.push(source.clone());
+            if !known.from.contains(&from) {
+                known.from.push(from);
+            }
+        }
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let notes = self.notes.iter().map(|Note { note, sources }| format!("{}: {note}", named(sources)));
+        let changes = self.type_changes.iter().map(|TypeChange { column, from, to, caused_by, sources }| {
+            let (column, from) = (printable(column), from.join(" or "));
+            format!("{caused_by} changed column \"{column}\" from {from} to {to} in {}", named(sources))
+        });
+        let mut lines = first_of(notes, "more note");
+        lines.extend(first_of(changes, "more changed column"));
+        lines.extend(self.failed.iter().map(|Failure { twin, cause }| format!("{twin} failed: {cause}")));
+        let noted: HashSet<&String> = self.notes.iter().flat_map(|note| &note.sources).collect();
+        lines.push(format!(
+            "{} of {} of sources in {:.1} s, {} failed, {} with notes",
+            counted(self.twins as u64, "twin"),
+            HumanBytes(self.source_bytes),
+            self.seconds,
+            self.failed.len(),
+            counted(noted.len() as u64, "source")
+        ));
+        lines
+    }
+}
+
+fn named(sources: &[String]) -> String {
+    match sources {
+        [first, others @ ..] if !others.is_empty() => {
+            format!("{first} and {}", counted(others.len() as u64, "other source"))
+        }
+        _ => sources.concat(),
+    }
+}
+
+fn first_of(lines: impl ExactSizeIterator<Item = String>, noun: &str) -> Vec<String> {
+    let left_out = lines.len().saturating_sub(MOST_LINES);
+    let mut first: Vec<String> = lines.take(MOST_LINES).collect();
+    if left_out > 0 {
+        first.push(format!("and {}, which --json lists", counted(left_out as u64, noun)));
+    }
+    first
+}
