@@ -2,9 +2,9 @@
 
 use chrono::format::{Item, StrftimeItems};
 
-use super::decide::Reading;
 use super::marks::{self, Marks, style, styled};
 use super::number::Number;
+use super::reading::Reading;
 use super::temporal::Moment;
 use crate::settings::{ColumnType, NumberStyle, Settings};
 

@@ -5,23 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::cell::Class;
 use super::evidence::Evidence;
 use super::marks::{self, Marks, style, styled};
+use super::reading::Reading;
 use crate::settings::{ColumnType, DateOrder, NumberStyle, Settings};
-
-/// How a column's cells become values.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reading {
-    pub kind: ColumnType,
-    pub style: NumberStyle,
-    pub order: DateOrder,
-}
-
-impl Reading {
-    pub const TEXT: Self = Self::of(ColumnType::Text);
-
-    const fn of(kind: ColumnType) -> Self {
-        Self { kind, style: NumberStyle::Point, order: DateOrder::DayFirst }
-    }
-}
 
 /// Why a column that looks typed is not. Each holds the marks whose witness shows it.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -10,12 +10,14 @@ mod evidence;
 pub(crate) mod marks;
 pub(crate) mod number;
 pub(crate) mod quick;
+mod reading;
 mod shared;
 mod temporal;
 mod widen;
 
-pub(crate) use decide::{Doubt, Proofs, Reading, Verdict, decide};
+pub(crate) use decide::{Doubt, Proofs, Verdict, decide};
 pub(crate) use evidence::{Evidence, Place, Witness};
+pub(crate) use reading::Reading;
 pub(crate) use shared::{FileEvidence, SharedSchema};
 pub(crate) use widen::{Domain, Header};
 

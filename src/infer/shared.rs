@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::decide::{Proofs, Reading, Verdict, decide};
+use super::decide::{Proofs, Verdict, decide};
 use super::evidence::Evidence;
 use super::widen::Domain;
+use super::reading::Reading;
 use crate::digest::Digest;
 use crate::settings::{ColumnType, Settings};
 

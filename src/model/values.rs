@@ -129,7 +129,7 @@ impl Values {
     }
 }
 
-pub(crate) const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 /// The nanoseconds since 1970 of an INT96 timestamp.
 pub(crate) fn int96_nanos(bytes: &[u8]) -> i128 {

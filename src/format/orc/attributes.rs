@@ -1,6 +1,6 @@
 //! The attributes with which Spark and Iceberg say what a column of a plainer ORC type means.
 
-use super::schema::Primitive;
+use super::primitive::Primitive;
 use crate::model::Unit;
 
 /// What a column is, given one of its attributes and what it would be without. `plain` is `None` for

@@ -8,6 +8,7 @@ mod columns;
 mod compression;
 mod decoder;
 mod footer;
+mod primitive;
 mod protobuf;
 mod runs;
 mod schema;

@@ -1,7 +1,7 @@
 //! Decodes the values of a column that has no children.
 
+use super::primitive::Primitive;
 use super::runs;
-use super::schema::Primitive;
 use super::stream::{Queue, Runs, Stream, total};
 use super::stripe::{StreamKind, Streams};
 use super::time::{Clock, Timestamp, WallClock};

@@ -6,94 +6,12 @@
 use std::sync::Arc;
 
 use super::variant::Variant;
-use super::writers::{Findings, Frequency, Rebase};
+use super::writers::{Correction, Findings};
 use crate::error::Result;
 use crate::model::{
-    Batch, Decoder, Depth, Field, FieldKind, GroupKind, JULIAN_DAY_OF_1970, LeafBatch, LeafType, Logical,
-    Physical, Repetition, Unit, Values,
+    Batch, Decoder, Depth, Field, FieldKind, GroupKind, LeafBatch, LeafType, Logical, Physical, Repetition,
+    Values,
 };
-use crate::text::put_months_and_micros;
-use crate::time::calendar::{DAY_SECONDS, rebase_days};
-
-/// A change to each value of a leaf.
-#[derive(Clone)]
-pub(super) enum Correction {
-    /// From Java's hybrid calendar.
-    HybridDays,
-    HybridInstants(Unit, Rebase),
-    HybridInt96(Rebase),
-    /// From the ordinal of a pandas period to its text.
-    Period(Frequency),
-    /// From the number in one of Spark's intervals to its text.
-    Months,
-    Micros,
-}
-
-impl Correction {
-    fn result_type(&self, stored: LeafType) -> LeafType {
-        match self {
-            Self::HybridDays | Self::HybridInstants(..) | Self::HybridInt96(_) => stored,
-            Self::Period(_) => LeafType::TEXT,
-            Self::Months | Self::Micros => LeafType::new(Physical::Bytes, Logical::Interval),
-        }
-    }
-
-    fn apply(&self, values: &mut Values) {
-        match self {
-            Self::HybridDays => {
-                for word in &mut values.words {
-                    *word = rebase_days(*word as i64) as u64;
-                }
-            }
-            Self::HybridInstants(unit, rebase) => {
-                let per_second = unit.per_second();
-                let first_unchanged = Rebase::FIRST_UNCHANGED_DAY * DAY_SECONDS * per_second;
-                for word in values.words.iter_mut().filter(|word| (**word as i64) < first_unchanged) {
-                    let count = *word as i64;
-                    *word =
-                        count.saturating_add(rebase.shift(count.div_euclid(per_second)) * per_second) as u64;
-                }
-            }
-            Self::HybridInt96(rebase) => {
-                values
-                    .strings
-                    .data
-                    .as_chunks_mut()
-                    .0
-                    .iter_mut()
-                    .for_each(|bytes| rebase_int96(bytes, rebase));
-            }
-            Self::Period(frequency) => spell(values, |out, ordinal| frequency.put(out, ordinal)),
-            Self::Months => spell(values, |out, months| put_months_and_micros(out, months, 0)),
-            Self::Micros => spell(values, |out, micros| put_months_and_micros(out, 0, micros)),
-        }
-    }
-}
-
-fn rebase_int96(bytes: &mut [u8; 12], rebase: &Rebase) {
-    let [nanos @ .., a, b, c, d] = *bytes;
-    let (nanos, days) =
-        (i64::from_le_bytes(nanos), i64::from(i32::from_le_bytes([a, b, c, d])) - JULIAN_DAY_OF_1970);
-    if days > Rebase::FIRST_UNCHANGED_DAY {
-        return;
-    }
-    // Spark counts microseconds in 64 bits that wrap, and only wrapping the same way undoes it.
-    let micros = days.wrapping_mul(DAY_SECONDS * 1_000_000).wrapping_add(nanos.div_euclid(1000));
-    let shift = rebase.shift(micros.div_euclid(1_000_000));
-    let mut rebased = Values::default();
-    rebased.push_int96(
-        i128::from(micros) * 1000 + i128::from(nanos.rem_euclid(1000)) + i128::from(shift) * 1_000_000_000,
-    );
-    bytes.copy_from_slice(&rebased.strings.data);
-}
-
-/// Puts text in the place of integers.
-fn spell(values: &mut Values, put: impl Fn(&mut Vec<u8>, i64)) {
-    for word in values.words.drain(..) {
-        put(&mut values.strings.data, word as i64);
-        values.strings.ends.push(values.strings.data.len());
-    }
-}
 
 /// Where a leaf of the corrected schema comes from.
 enum Origin {

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
-use super::page::ends_early;
+use super::ends_early;
 use crate::error::Result;
 use crate::format::parquet::damaged;
 use crate::format::parquet::thrift::{take_varint, take_zigzag};

@@ -27,7 +27,7 @@ use self::pages::{InUse, Pages};
 use self::schema::{StoredLeaf, stored_leaves};
 use self::writers::Findings;
 use super::damaged;
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::model::{Batch, Decoder, Field, Group, Input, Reach, TableSource};
 
 pub(crate) struct ParquetSource {
@@ -43,6 +43,10 @@ pub(crate) struct ParquetSource {
     footer_checksum: u64,
     /// By row group.
     in_use: Mutex<Vec<(usize, Weak<InUse>)>>,
+}
+
+fn ends_early() -> Fault {
+    damaged("a page ends before its last value")
 }
 
 /// The columns as another engine finds them in the file, before any is added or changed for a twin.

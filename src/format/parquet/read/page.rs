@@ -3,6 +3,7 @@
 use bytes::{Buf, Bytes};
 
 use super::delta::{Deltas, Prefixed, Suffixes};
+use super::ends_early;
 use super::header::{Encoding, Header, Levels};
 use crate::error::{Fault, Result};
 use crate::format::parquet::damaged;
@@ -36,10 +37,6 @@ impl Default for PageValues {
     fn default() -> Self {
         Self::Plain(Bytes::new())
     }
-}
-
-pub(super) fn ends_early() -> Fault {
-    damaged("a page ends before its last value")
 }
 
 fn split(buffer: &mut Bytes, len: usize) -> Result<Bytes> {

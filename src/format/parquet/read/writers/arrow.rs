@@ -7,9 +7,9 @@
 use arrow_ipc::{DateUnit, Field as ArrowField, TimeUnit, Type};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Findings, Frequency, Place};
+use super::period::Frequency;
+use super::{Correction, Findings, Place};
 use crate::error::excerpt;
-use crate::format::parquet::read::correct::Correction;
 use crate::format::parquet::read::footer::Footer;
 use crate::model::{Field, LeafType, Logical, Physical, Unit};
 

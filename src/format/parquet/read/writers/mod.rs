@@ -4,14 +4,16 @@
 //! change, a leaf gets a [`Correction`]. What is not understood gets a note.
 
 mod arrow;
+mod correction;
 mod pandas;
+mod period;
+mod rebase;
 mod spark;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::pandas::{Frequency, RangeIndex};
-pub(super) use self::spark::Rebase;
-use super::correct::Correction;
+pub(super) use self::correction::Correction;
+pub(super) use self::pandas::RangeIndex;
 use super::footer::Footer;
 use super::schema::subject;
 use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Repetition, Unit};

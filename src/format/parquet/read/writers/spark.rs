@@ -1,17 +1,14 @@
 //! What Spark keeps in a footer: which calendar it counted in, and the types that Parquet lacks.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::Value;
 
-use super::{Findings, Place, each_leaf};
+use super::rebase::Rebase;
+use super::{Correction, Findings, Place, each_leaf};
 use crate::error::excerpt;
-use crate::format::parquet::read::correct::Correction;
 use crate::format::parquet::read::footer::{Footer, version_of};
 use crate::model::{Field, Logical, Physical, Unit};
-use crate::time::calendar::DAY_SECONDS;
 use crate::time::zone::Zone;
 
 const SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
@@ -91,7 +88,7 @@ fn mark_old_calendar(footer: &Footer, schema: &mut [Field], findings: &mut Findi
     }
     let zone = text("org.apache.spark.timeZone").and_then(Zone::parse);
     each_leaf(schema, &mut |place| {
-        let rebase = || Rebase { zone, subject: place.subject().into(), needed_zone: Arc::default() };
+        let rebase = || Rebase::new(zone, &place.subject());
         let correction = match place.leaf().map(|leaf| (leaf.physical, leaf.logical)) {
             Some((_, Logical::Date)) if old_dates => Correction::HybridDays,
             Some((Physical::Int96, _)) if old_int96 => Correction::HybridInt96(rebase()),
@@ -105,38 +102,4 @@ fn mark_old_calendar(footer: &Footer, schema: &mut [Field], findings: &mut Findi
         };
         findings.corrections.insert(place.first_leaf, correction);
     });
-}
-
-/// Rebases the instants of one leaf.
-#[derive(Clone)]
-pub(in crate::format::parquet::read) struct Rebase {
-    /// The writer's, which Spark has recorded since version 3.2.1.
-    zone: Option<Zone>,
-    subject: Arc<str>,
-    /// Whether a value was met that depends on the zone.
-    needed_zone: Arc<AtomicBool>,
-}
-
-impl Rebase {
-    /// 1900-01-01. No later instant changes.
-    pub const FIRST_UNCHANGED_DAY: i64 = -25_567;
-
-    /// The seconds to add to an instant.
-    pub fn shift(&self, seconds: i64) -> i64 {
-        if seconds >= Self::FIRST_UNCHANGED_DAY * DAY_SECONDS {
-            return 0;
-        }
-        self.needed_zone.store(true, Relaxed);
-        self.zone.unwrap_or(Zone::UTC).rebase_instant(seconds) - seconds
-    }
-
-    pub fn note(&self) -> Option<String> {
-        (self.zone.is_none() && self.needed_zone.load(Relaxed)).then(|| {
-            format!(
-                "{} has times before 1900 in Spark's old calendar, and the footer names no time zone that twinfs knows; \
-                 they are read as if written in UTC, and can be off by the minutes between another zone's standard and local mean time",
-                self.subject
-            )
-        })
-    }
 }

@@ -1,0 +1,20 @@
+//! How a column's cells become values.
+
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{ColumnType, DateOrder, NumberStyle};
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reading {
+    pub kind: ColumnType,
+    pub style: NumberStyle,
+    pub order: DateOrder,
+}
+
+impl Reading {
+    pub const TEXT: Self = Self::of(ColumnType::Text);
+
+    pub(super) const fn of(kind: ColumnType) -> Self {
+        Self { kind, style: NumberStyle::Point, order: DateOrder::DayFirst }
+    }
+}
