@@ -60,7 +60,7 @@ impl Format {
     }
 }
 
-static SOURCES: &[&SourceFormat] = &[
+pub(crate) static SOURCES: &[&SourceFormat] = &[
     &csv::SOURCE,
     &parquet::SOURCE,
     &orc::SOURCE,

@@ -27,6 +27,8 @@ pub(crate) use self::table::{MeasuredPart, compose, schema_of};
 
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+#[cfg(test)]
+mod laws;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod testing;
 #[cfg(test)]

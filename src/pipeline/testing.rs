@@ -30,9 +30,29 @@ pub(crate) fn conversion(source: &[u8], from: Kind, settings: &[&str]) -> Conver
     }
 }
 
+/// Puts the unpacked source, or the text of its sheet, in the place of one that needs that.
+#[cfg(test)]
+pub(crate) fn unpacked(packed: Conversion) -> Result<Conversion> {
+    if !crate::format::Unpacker::is_needed(&packed.input, packed.from, &packed.settings)? {
+        return Ok(packed);
+    }
+    let mut unpacker = crate::format::Unpacker::new(&packed.input, packed.from, &packed.settings)?;
+    let mut text = Vec::new();
+    while let Some(block) = unpacker.next_block()? {
+        text.extend(block);
+    }
+    let mut input = Input::from_bytes(&text);
+    unpacker.describe(&mut input);
+    Ok(Conversion { input, ..packed })
+}
+
 pub(crate) fn layout(conversion: &Conversion) -> Result<Layout> {
     static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::new(3).expect("threads"));
-    let (queue, observer) = (POOL.queue(Priority::Awaited), Arc::new(Unobserved));
+    layout_on(&POOL, conversion)
+}
+
+pub(super) fn layout_on(pool: &Pool, conversion: &Conversion) -> Result<Layout> {
+    let (queue, observer) = (pool.queue(Priority::Awaited), Arc::new(Unobserved));
     let measure = Measure {
         queue: queue.clone(),
         observer,

@@ -4,10 +4,10 @@ mod refusals;
 use self::books::{ods, xlsx, zip};
 use super::values::{self, DateSystem};
 use crate::error::Result;
-use crate::format::{Format, Unpacker};
+use crate::format::Format;
 use crate::model::{Input, Report};
 use crate::pipeline::Conversion;
-use crate::pipeline::testing::{conversion, kind, twin};
+use crate::pipeline::testing::{conversion, kind, twin, unpacked};
 
 macro_rules! fixtures {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../../../../tests/data/excel/", $name)))),*] };
@@ -17,14 +17,8 @@ const BOOKS: [(&str, &[u8]); 5] =
 
 /// The CSV twin of a workbook.
 fn read(book: &[u8], settings: &[&str]) -> Result<(String, Report)> {
-    let packed = conversion(book, kind("xlsx"), settings);
-    let (mut unpacker, mut text) = (Unpacker::new(&packed.input, packed.from, &packed.settings)?, Vec::new());
-    while let Some(block) = unpacker.next_block()? {
-        text.extend(block);
-    }
-    let mut input = Input::from_bytes(&text);
-    unpacker.describe(&mut input);
-    let (csv, report) = twin(&Conversion { input, to: Format::Csv, ..packed })?;
+    let sheet = unpacked(conversion(book, kind("xlsx"), settings))?;
+    let (csv, report) = twin(&Conversion { to: Format::Csv, ..sheet })?;
     Ok((String::from_utf8(csv).unwrap(), report))
 }
 

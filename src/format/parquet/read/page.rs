@@ -5,7 +5,7 @@ use bytes::{Buf, Bytes};
 use super::delta::{Deltas, Prefixed, Suffixes};
 use super::ends_early;
 use super::header::{Encoding, Header, Levels};
-use crate::error::{Fault, Result};
+use crate::error::Result;
 use crate::format::parquet::damaged;
 use crate::format::parquet::hybrid::{Decoder, width_of};
 use crate::model::{Depth, Physical, Values};
