@@ -149,3 +149,25 @@ fn under_allow_other_a_table_is_no_more_open_than_its_parts() {
     assert_refused(&read("file.csv"), &["Permission denied"]);
     assert_refused(&read("folder.csv"), &["Permission denied"]);
 }
+
+#[test]
+fn nested_fields_are_matched_by_name_and_widened() {
+    let site = Site::with(&[
+        ("t/a.jsonl", b"{\"at\": {\"x\": 1}, \"legs\": [{\"km\": 2}, null]}\n{\"at\": null, \"legs\": []}\n"),
+        ("t/b.jsonl", b"{\"legs\": [{\"by\": \"bus\", \"km\": 0.5}], \"at\": {\"y\": \"n\", \"x\": 3}}\n"),
+        ("t/c.jsonl", b"{\"id\": 7}\n"),
+    ]);
+    site.run("$TWINFS convert data/t/b.jsonl -o data/t/b.parquet; rm data/t/b.jsonl");
+    let site = site.mount("");
+    let expected = [
+        r#"{"at":{"x":1,"y":null},"legs":[{"km":2.0,"by":null},null],"id":null}"#,
+        r#"{"at":null,"legs":[],"id":null}"#,
+        r#"{"at":{"x":3,"y":"n"},"legs":[{"km":0.5,"by":"bus"}],"id":null}"#,
+        r#"{"at":null,"legs":null,"id":7}"#,
+    ];
+    assert_eq!(csv(&site, "t.jsonl").lines().collect::<Vec<_>>(), expected);
+    for format in ["parquet", "arrow"] {
+        let back = site.run(&format!("cp mnt/t.{format} .; $TWINFS convert t.{format} -o - --to jsonl"));
+        assert_eq!(back.lines().collect::<Vec<_>>(), expected, "{format}");
+    }
+}
