@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::decide::{Proofs, Verdict, decide};
 use super::evidence::Evidence;
-use super::widen::Domain;
 use super::reading::Reading;
+use super::widen::Domain;
 use crate::digest::Digest;
 use crate::settings::{ColumnType, Settings};
 
