@@ -131,7 +131,10 @@ impl Located {
         let spec = self.spec(&self.path, Some(to))?;
         if spec.to != to {
             let (path, twin) = (shown(&self.outside(&self.path)), spec.to.extension());
-            return Err(Fault::Usage(format!("{path} converts to {twin}, not to {}", to.extension())));
+            let others: Vec<_> = Format::all().filter(|&other| other != to).map(Format::extension).collect();
+            let is_source = self.tree.stamp(&self.tree.at(&self.path)).is_ok();
+            let twins = if is_source { others.join(", ") } else { twin.to_owned() };
+            return Err(Fault::Usage(format!("{path} converts to {twins}, not to {}", to.extension())));
         }
         Ok(spec)
     }

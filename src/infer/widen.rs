@@ -7,9 +7,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::cell::Class;
-use super::decide::Reading;
 use super::evidence::Evidence;
 use super::marks::{self, style, styled};
+use super::reading::Reading;
 use crate::digest::{Digest, checksum};
 use crate::settings::{ColumnType, NumberStyle};
 

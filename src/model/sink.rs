@@ -24,8 +24,10 @@ pub(crate) struct SinkFormat {
     pub usual_size: u64,
     /// The keys of the settings that it takes notice of.
     pub keys: &'static [&'static str],
-    pub open: fn(&[Field], &Settings) -> Result<Box<dyn Sink>>,
+    pub open: OpenSink,
 }
+
+type OpenSink = fn(&[Field], &Settings) -> Result<Box<dyn Sink>>;
 
 /// Whether a reader can tell where one segment ends and the next starts.
 #[derive(Clone, Copy, PartialEq)]

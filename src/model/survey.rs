@@ -21,11 +21,13 @@ use crate::settings::Settings;
 
 pub(crate) type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
+type OpenWithPlan = fn(Input, Arc<Settings>, &[u8]) -> Result<Box<dyn TableSource>>;
+
 pub(crate) struct TextReader {
     pub survey: fn(Survey) -> Pending<Surveyed>,
     /// Takes [`Surveyed::plan`]. Its decoders fail with `Fault::Changed`, or give another checksum, if the
     /// text is no longer what was surveyed.
-    pub open: fn(Input, Arc<Settings>, &[u8]) -> Result<Box<dyn TableSource>>,
+    pub open: OpenWithPlan,
     /// For a format whose files can be typed as if they were one.
     pub shared_typing: Option<SharedTyping>,
 }

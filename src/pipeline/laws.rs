@@ -23,6 +23,9 @@ fn samples() -> Vec<(String, Conversion)> {
     let files = files.filter_map(|path| Some((Kind::of_path(&path)?, path)));
     let mut samples: Vec<_> =
         files.map(|(kind, path)| (path.display().to_string(), kind, fs::read(path).unwrap())).collect();
+    let old_rcfile = conversion(&fs::read(data.join("rcfile/text-old.rc")).unwrap(), kind("rc"), &[]);
+    let by_magic = Kind::of_contents(&old_rcfile.input).unwrap();
+    samples.push(("text-old".to_owned(), by_magic, fs::read(data.join("rcfile/text-old.rc")).unwrap()));
     let of_every_type = conversion(&fs::read(data.join("orc/codec-none.orc")).unwrap(), kind("orc"), &[]);
     for to in Format::all() {
         let (bytes, _) = twin(&Conversion { to, ..of_every_type.clone() }).unwrap();
@@ -76,7 +79,7 @@ fn every_pair_keeps_the_laws() {
         }
     }
     for source in SOURCES {
-        for to in Format::all().filter(|to| source.extensions[0] != to.extension()) {
+        for to in Format::all().filter(|to| source.extensions.first() != Some(&to.extension())) {
             assert!(
                 checked.contains(&(source.name, to.extension())),
                 "no sample of {} to {to:?}",

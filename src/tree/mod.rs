@@ -163,11 +163,16 @@ impl Tree {
         Ok(Entry::Twin(Box::new(spec)))
     }
 
-    /// The kind of source that a regular file is.
+    /// The kind of source that a regular file is, when a command names it.
     pub fn kind_of(&self, file: &Location) -> Option<Kind> {
         let target_name = file.target().ok().and_then(|(_, name)| name);
-        match roles::file_role(file, target_name.as_deref(), &self.config.current(), true) {
-            (Role::Source(kind), _) => Some(kind),
+        let role = |looks_inside| {
+            roles::file_role(file, target_name.as_deref(), &self.config.current(), looks_inside).0
+        };
+        match role(true) {
+            Role::Source(kind) => Some(kind),
+            // The reader of the format that the name gives can say what keeps it from being a table.
+            _ if matches!(role(false), Role::MaybeSource) => Kind::of_path(file.path()),
             _ => None,
         }
     }

@@ -19,7 +19,7 @@ use crate::format::{Format, Unpacker};
 use crate::fs::{Stamp, has_writer};
 use crate::model::{Extent, Input};
 use crate::pipeline::Conversion;
-use crate::pool::{JobQueue, LIGHT, pause};
+use crate::pool::{JobQueue, pause};
 
 /// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);

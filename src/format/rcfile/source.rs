@@ -20,10 +20,10 @@ use crate::error::{Fault, Result};
 use crate::infer::Reading;
 use crate::infer::cell::{Classifier, Value};
 use crate::model::{
-    Batch, Column, Decoder, Field, FieldKind, Group, Input, LeafBatch, LeafType, Logical, Physical, Reach,
-    Repetition, TableSource, Unit, leaves,
+    Batch, Column, Decoder, Field, FieldKind, Group, Input, LeafBatch, LeafType, Reach, Repetition,
+    TableSource, leaves,
 };
-use crate::settings::{ColumnType, HiveScalar, HiveType, Serde, Settings};
+use crate::settings::{HiveScalar, HiveType, Serde, Settings};
 
 /// No batch has more cells than this, unless one row has.
 const BATCH_CELLS: usize = 1 << 18;
@@ -86,7 +86,7 @@ pub(super) fn open(input: Input, settings: Arc<Settings>, recipe: &[u8]) -> Resu
             (ColumnReader::Exact(kind.clone(), shredder), field)
         }
         Typing::Inferred(reading) => {
-            let leaf = inferred_type(reading.kind);
+            let leaf = LeafType::of(reading.kind);
             let kind = FieldKind::Leaf(leaf);
             (ColumnReader::Inferred(*reading, leaf), Field::new(name, Repetition::Optional, kind))
         }
@@ -101,19 +101,6 @@ pub(super) fn open(input: Input, settings: Arc<Settings>, recipe: &[u8]) -> Resu
         has_julian_dates: AtomicBool::new(false),
     };
     Ok(Box::new(RcSource { file: Arc::new(file), schema }))
-}
-
-fn inferred_type(kind: ColumnType) -> LeafType {
-    match kind {
-        ColumnType::Bool => LeafType::new(Physical::Bool, Logical::Plain),
-        ColumnType::Int => LeafType::new(Physical::Int64, Logical::Plain),
-        ColumnType::Double => LeafType::new(Physical::Double, Logical::Plain),
-        ColumnType::Decimal { precision, scale } => LeafType::decimal(precision, scale),
-        ColumnType::Date => LeafType::new(Physical::Int32, Logical::Date),
-        ColumnType::Timestamp => LeafType::timestamp(Unit::Micros, false),
-        ColumnType::Instant => LeafType::timestamp(Unit::Micros, true),
-        ColumnType::Text => LeafType::TEXT,
-    }
 }
 
 impl TableSource for RcSource {

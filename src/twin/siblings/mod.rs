@@ -60,9 +60,14 @@ pub(crate) struct SchemaGroup {
 #[derive(Default)]
 struct Memos {
     families: Option<Memo<Families>>,
-    /// By the family and any member that is not counted against the budget. Each has the number of relatives
-    /// that were left out, and is `None` if there are none to go by.
-    relatives: HashMap<(usize, Option<usize>), Memo<(Option<Relatives>, usize)>>,
+    /// By the family and any member that is not counted against the budget.
+    relatives: HashMap<(usize, Option<usize>), Memo<WithinBudget>>,
+}
+
+struct WithinBudget {
+    /// `None` if there are none to go by.
+    relatives: Option<Relatives>,
+    left_out: usize,
 }
 
 struct Memo<T> {
@@ -257,7 +262,8 @@ impl SchemaGroup {
             let memo = Memo::new(|standing| self.relatives(families, key.0, key.1, inquiry, standing));
             memos.relatives.insert(key, memo);
         }
-        let Memo { value: (relatives, left_out), standing: of_relatives, .. } = &memos.relatives[&key];
+        let Memo { value: WithinBudget { relatives, left_out }, standing: of_relatives, .. } =
+            &memos.relatives[&key];
         standing.include(of_relatives);
         if *left_out > 0 {
             typing.remarks.notes.push(past_budget_note(*left_out));
@@ -286,10 +292,10 @@ impl SchemaGroup {
         spared: Option<usize>,
         inquiry: Inquiry,
         standing: &mut Standing,
-    ) -> (Option<Relatives>, usize) {
+    ) -> WithinBudget {
         let mut related = families.relatives_of(family);
         if related.len() == 1 {
-            return (None, 0);
+            return WithinBudget { relatives: None, left_out: 0 };
         }
         let mut left_out = 0;
         if let (SchemaScope::Widen, Some(room)) = (self.scope, families.room) {
@@ -297,14 +303,15 @@ impl SchemaGroup {
             (related, left_out) = within_budget(inquiry, related, room, standing);
         }
         if related.is_empty() {
-            return (None, left_out);
+            return WithinBudget { relatives: None, left_out };
         }
         let facts = inquiry.ask_each(related, Question::Evidence, standing).into_iter();
         let surveyed = facts.filter_map(|(at, fact)| match fact {
             Fact::Evidence(evidence) => Some((at, evidence)),
             _ => None,
         });
-        (Some(Relatives::new(&self.members, families, family, surveyed.collect())), left_out)
+        let relatives = Some(Relatives::new(&self.members, families, family, surveyed.collect()));
+        WithinBudget { relatives, left_out }
     }
 }
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunk::Grammar;
-use super::plan::Findings;
+use super::decision::Findings;
 use super::shape::Shape;
 use crate::digest::Digest;
 use crate::model::Extent;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::chunk::{Grammar, ReadMode, Reader};
-use super::plan::{Decision, Findings};
+use super::decision::{Decision, Findings};
 use super::shape::Shape;
 use crate::model::Input;
 use crate::settings::Settings;

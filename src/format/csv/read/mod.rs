@@ -12,6 +12,7 @@ mod checkpoint;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod crosscheck;
+mod decision;
 mod header;
 mod notes;
 mod plan;

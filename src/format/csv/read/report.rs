@@ -3,8 +3,8 @@
 use std::mem::discriminant;
 
 use super::chunk::{Flaw, Reader};
+use super::decision::{Decision, Findings};
 use super::notes::{Diagnostics, Objection, cited, pin_setting};
-use super::plan::{Decision, Findings};
 use super::shape::Shape;
 use crate::error::{Remedy, Result, counted, printable};
 use crate::infer::marks::{self, style, styled};

@@ -45,7 +45,7 @@ impl TableSource for CsvSource {
     }
 
     fn group_key(&self, group: usize) -> Digest {
-        self.plan.key_of(&self.reader.grammar, &self.chunks[group].0)
+        self.plan.key_of(self.reader.grammar.key(), &self.chunks[group].0)
     }
 
     fn decoder(&self, group: usize, _: Reach) -> Result<Box<dyn Decoder>> {

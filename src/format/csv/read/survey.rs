@@ -13,8 +13,9 @@ use bytes::Bytes;
 
 use super::checkpoint::{Checkpoint, reading_key};
 use super::chunk::{Chunk, Flaw, Grammar, ReadMode, Reader};
+use super::decision::{Decision, Findings};
 use super::notes::Diagnostics;
-use super::plan::{Decision, Findings, Plan};
+use super::plan::Plan;
 use super::report;
 use super::shape::Shape;
 use super::source::Recipe;
@@ -261,7 +262,7 @@ impl<'a> Pass<'a> {
             if let Some(columns) = chunk.columns.take() {
                 let decoder = plan.decoder(columns, chunk.rows, &chunk.extent);
                 listener.offer(
-                    plan.key_of(&reader.grammar, &chunk.extent),
+                    plan.key_of(reader.grammar.key(), &chunk.extent),
                     &plan.schema,
                     chunk.rows,
                     decoder,

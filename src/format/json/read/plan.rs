@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, Facts, Kind, marks};
-use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Physical, Repetition, Unit, names};
+use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Physical, Repetition, names};
 use crate::settings::ColumnType;
 
 const DECIMAL_DIGITS: u8 = 38;
@@ -134,16 +134,7 @@ impl Reading {
             Self::Nothing | Self::Digits => LeafType::TEXT,
             Self::Unsigned => LeafType::new(Physical::Int64, Logical::Unsigned),
             Self::Json => LeafType::new(Physical::Bytes, Logical::Json),
-            Self::Typed(kind) | Self::Pinned(kind) => match kind {
-                ColumnType::Bool => LeafType::new(Physical::Bool, Logical::Plain),
-                ColumnType::Int => LeafType::new(Physical::Int64, Logical::Plain),
-                ColumnType::Double => LeafType::new(Physical::Double, Logical::Plain),
-                ColumnType::Decimal { precision, scale } => LeafType::decimal(precision, scale),
-                ColumnType::Date => LeafType::new(Physical::Int32, Logical::Date),
-                ColumnType::Timestamp => LeafType::timestamp(Unit::Micros, false),
-                ColumnType::Instant => LeafType::timestamp(Unit::Micros, true),
-                ColumnType::Text => LeafType::TEXT,
-            },
+            Self::Typed(kind) | Self::Pinned(kind) => LeafType::of(kind),
         }
     }
 }
