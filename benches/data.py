@@ -1,5 +1,6 @@
 """Makes the seeded sources. Each is made once, and kept for later runs at the same scale."""
 
+import itertools
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -11,15 +12,13 @@ import pyarrow.parquet as pq
 
 from peers import connect
 
-SHAPES = ("lineitem", "floats", "text", "wide")
 
-
-def floats(rows: int) -> pl.DataFrame:
+def normals(rows: int) -> pl.DataFrame:
     rng = np.random.default_rng(1)
     return pl.DataFrame({f"x{n}": rng.normal(0, 10.0 ** (n % 4), rows) for n in range(12)})
 
 
-def text(rows: int) -> pl.DataFrame:
+def prose(rows: int) -> pl.DataFrame:
     rng = np.random.default_rng(2)
     letters = list("eeettaaooinshrdlcumwfgypbvkéèüñç")
     words = ["".join(rng.choice(letters, rng.integers(2, 10))) for _ in range(20_000)]
@@ -36,12 +35,24 @@ def text(rows: int) -> pl.DataFrame:
     )
 
 
-def wide(rows: int) -> pl.DataFrame:
+def counts(rows: int) -> pl.DataFrame:
     rng = np.random.default_rng(3)
     return pl.DataFrame({f"c{n}": rng.integers(0, 10 ** (1 + n % 6), rows) for n in range(600)})
 
 
-FRAMES = {"floats": (floats, 1_500_000), "text": (text, 600_000), "wide": (wide, 120_000)}
+FRAMES = {"normals": (normals, 1_500_000), "prose": (prose, 600_000), "counts": (counts, 120_000)}
+
+# The columns of the shapes that DuckDB makes from a row number `i`, and their rows.
+SELECTS = {
+    "floats": ([f"hash(i, {c}) / 1e15 AS x{c}" for c in range(12)], 1_500_000),
+    "text": (
+        ["i", "md5(i::text) AS key", """repeat(md5((i * 7)::text) || E', "é"\\n', 1 + i % 9) AS body"""],
+        1_300_000,
+    ),
+    "wide": ([f"(hash(i, {c}) % {10 ** (1 + c % 5)})::bigint AS c{c}" for c in range(600)], 100_000),
+}
+
+SHAPES = ("lineitem", *SELECTS, *FRAMES)
 
 
 class Data:
@@ -67,6 +78,10 @@ class Data:
             if shape in FRAMES:
                 frame, rows = FRAMES[shape]
                 frame(int(rows * self.scale)).write_csv(folder / f"{shape}.csv")
+            elif shape in SELECTS:
+                columns, rows = SELECTS[shape]
+                query = f"SELECT {', '.join(columns)} FROM range({int(rows * self.scale)}) AS numbers(i)"
+                connect().sql(query).write_csv(str(folder / f"{shape}.csv"))
             else:
                 options = ["-s", str(self.scale), "--tables", shape, "--output-dir", str(folder)]
                 subprocess.run(["tpchgen-cli", "csv", *options], check=True, capture_output=True)
@@ -81,6 +96,27 @@ class Data:
             connect().read_csv(str(source)).write_parquet(str(folder / f"{shape}.parquet"))
 
         return self._made(f"{shape}-parquet", make) / f"{shape}.parquet"
+
+    def gzipped(self, shape: str) -> Path:
+        source = self.csv(shape)
+
+        def make(folder: Path) -> None:
+            with (folder / f"{shape}.csv.gz").open("wb") as out:
+                subprocess.run(["gzip", "--stdout", source], check=True, stdout=out)
+
+        return self._made(f"{shape}-gz", make) / f"{shape}.csv.gz"
+
+    def small_files(self) -> Path:
+        """2,000 CSV files with 500 rows of `orders` each."""
+        source = self.csv("orders")
+
+        def make(folder: Path) -> None:
+            with source.open("rb") as file:
+                header = next(file)
+                for n in range(int(2000 * min(self.scale, 1))):
+                    (folder / f"{n:04}.csv").write_bytes(header + b"".join(itertools.islice(file, 500)))
+
+        return self._made("small-files", make)
 
     def jsonl(self, shape: str) -> Path:
         """The same table as DuckDB writes it in JSON Lines."""

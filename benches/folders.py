@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from data import Data
-from harness import Row, cold_cat, cold_seconds, medians, ratio
+from harness import Row, cold_read, cold_seconds, medians, ratio
 from peers import converting
 
 TWIN = "orders.csv"
@@ -21,17 +21,17 @@ def with_polars(folder: Path, out: Path) -> None:
 
 
 def peak_mib(folder: Path) -> float:
-    return CACHE_MIB + cold_cat(folder, "--cache-size", f"{CACHE_MIB}MiB", twin=TWIN)[1]
+    return CACHE_MIB + cold_read(folder, "--cache-size", f"{CACHE_MIB}MiB", twin=TWIN)[1]
 
 
 def folders(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     small, large = data.parts(1000), data.parts(10_000)
-    small_cat, large_cat = (partial(cold_seconds, folder, twin=TWIN) for folder in (small, large))
+    small_read, large_read = (partial(cold_seconds, folder, twin=TWIN) for folder in (small, large))
 
-    times = medians(args.runs, {"twinfs": small_cat, "Polars": partial(converting, with_polars, small)})
-    yield ratio("cold `cat` of 1,000 Parquet parts as one CSV / Polars", times, 1.0, 0.5)
+    times = medians(args.runs, {"twinfs": small_read, "Polars": partial(converting, with_polars, small)})
+    yield ratio("cold read of 1,000 Parquet parts as one CSV / Polars", times, 1.0, 0.5)
 
-    times = medians(args.runs, {"10,000:": large_cat, "1,000:": small_cat})
+    times = medians(args.runs, {"10,000:": large_read, "1,000:": small_read})
     yield ratio("10,000 parts / 1,000, cold CSV twin: time", times, 11, 10)
 
     peaks = medians(args.runs, {"large": partial(peak_mib, large), "small": partial(peak_mib, small)})

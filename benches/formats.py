@@ -37,4 +37,4 @@ def formats(data: Data, args: argparse.Namespace) -> Iterator[Row]:
             "twinfs": partial(cold_seconds, source, twin=twin),
             "Polars": partial(converting, with_polars, source),
         }
-        yield ratio(f"cold `cat` of {name} / Polars: orders", medians(args.runs, trials), 1.0, 0.5)
+        yield ratio(f"cold read of {name} / Polars: orders", medians(args.runs, trials), 1.0, 0.5)

@@ -51,7 +51,7 @@ def query_seconds(point: Path) -> float:
     times: list[float] = []
     end = time.monotonic() + SECONDS_OF_QUERIES
     while time.monotonic() < end:
-        times.append(seconds(lambda: duckdb.sql(query).fetchall()))
+        times.append(seconds(lambda: duckdb.execute(query).fetchall()))
     return statistics.mean(times)
 
 

@@ -1,13 +1,12 @@
 """Mounts, clocks, medians, and the rows of the table."""
 
-import mmap
 import os
 import statistics
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from json import loads
 from pathlib import Path
@@ -25,25 +24,12 @@ def cat(*paths: Path) -> None:
 
 
 def prepare(source: Path) -> None:
-    """Puts a file or a folder in the page cache, and touches as much free memory as a trial may want.
-
-    A virtual machine may hand idle memory back to its host. Getting it again can take longer than a
-    conversion, and a trial would be spared that only if the one before it had just freed enough.
-    """
+    """Puts a file or a folder in the page cache. Nothing else is warmed."""
     files = [path for path in (source, *source.rglob("*")) if path.is_file()]
     # A command line cannot hold the names of all parts of a large folder.
     for start in range(0, len(files), 1000):
         cat(*files[start : start + 1000])
     os.sync()
-    free = os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE
-    pages = min(4 * sum(path.stat().st_size for path in files), free * 3 // 8) // mmap.PAGESIZE + 1
-    small, huge = (mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) for _ in range(2))
-    with small, huge:
-        # Allocators ask for huge pages, which the kernel takes from other free lists than small ones.
-        with suppress(OSError):
-            huge.madvise(mmap.MADV_HUGEPAGE)
-        for memory in (small, huge):
-            memory[:: mmap.PAGESIZE] = bytes(pages)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -84,6 +70,8 @@ def ratio(measure: str, times: dict[str, float], must: float, aim: float) -> Row
 @dataclass
 class Mount:
     path: Path
+    # How long `twinfs mount` took.
+    start_seconds: float
 
     def mib_above_cache(self) -> float:
         """The peak of the daemon's resident memory, less its --cache-size."""
@@ -99,22 +87,33 @@ def mounted(source: Path, *flags: str, cache: Path | None = None) -> Iterator[Mo
     prepare(source)
     with tempfile.TemporaryDirectory(dir=source.parent) as scratch:
         point = Path(scratch, "mnt")
-        run(TWINFS, "mount", source, point, "--cache-dir", cache or Path(scratch, "cache"), *flags)
+        cache = cache or Path(scratch, "cache")
+        start_seconds = seconds(lambda: run(TWINFS, "mount", source, point, "--cache-dir", cache, *flags))
         try:
-            yield Mount(point)
+            yield Mount(point, start_seconds)
         finally:
             run(TWINFS, "unmount", point)
 
 
 def twin_name(source: Path) -> str:
-    return source.with_suffix(".csv" if source.suffix == ".parquet" else ".parquet").name
+    return source.name.partition(".")[0] + (".csv" if source.suffix == ".parquet" else ".parquet")
 
 
-def cold_cat(source: Path, *flags: str, twin: str | None = None) -> tuple[float, float]:
-    """The seconds that it takes, and the memory above the cache. `twin` is a name beside the source."""
+def stat_and_read(path: Path) -> None:
+    """As engines, `cp` and `rsync` do."""
+    run("stat", path)
+    cat(path)
+
+
+def cold_read(source: Path, *flags: str, twin: str | None = None) -> tuple[float, float]:
+    """The seconds from the start of the mount to a twin's last byte, and the memory above the cache.
+
+    `twin` is a name beside the source.
+    """
     with mounted(source.parent, *flags) as mount:
-        return seconds(lambda: cat(mount.path / (twin or twin_name(source)))), mount.mib_above_cache()
+        path = mount.path / (twin or twin_name(source))
+        return mount.start_seconds + seconds(lambda: stat_and_read(path)), mount.mib_above_cache()
 
 
 def cold_seconds(source: Path, *flags: str, twin: str | None = None) -> float:
-    return cold_cat(source, *flags, twin=twin)[0]
+    return cold_read(source, *flags, twin=twin)[0]

@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,23 +13,52 @@ from data import SHAPES, Data
 from folders import folders
 from formats import formats
 from globs import beside_a_growing_sibling
-from harness import Row, cat, cold_cat, cold_seconds, medians, mounted, ratio, run, seconds, twin_name
+from harness import Row, cat, cold_read, cold_seconds, medians, mounted, ratio, run, seconds, twin_name
 from logs import append_and_first
-from peers import PEERS, TABLES, converting, querying
+from peers import PEERS, TABLES, converting, grouping, querying
 
 
 def both_sources(data: Data, shape: str) -> tuple[tuple[str, Path], ...]:
     return ("Parquet", data.csv(shape)), ("CSV", data.parquet(shape))
 
 
+def beside_peers(source: Path, args: argparse.Namespace) -> dict[str, float]:
+    trials = {"twinfs": partial(cold_seconds, source)}
+    trials |= {name: partial(converting, PEERS[name], source) for name in args.peers}
+    return medians(args.runs, trials)
+
+
 def convert(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     for shape in args.shapes:
+        must, aim = (0.5, 0.35) if shape == "lineitem" else (0.8, 0.5)
         for twin, source in both_sources(data, shape):
-            trials = {"twinfs": partial(cold_seconds, source)}
-            trials |= {name: partial(converting, PEERS[name], source) for name in args.peers}
-            must = 0.8 if shape == "lineitem" else 1.0
-            measure = f"cold `cat` of the {twin} twin / {args.peers[0]}: {shape}"
-            yield ratio(measure, medians(args.runs, trials), must, 0.5)
+            measure = f"cold read of the {twin} twin / {args.peers[0]}: {shape}"
+            yield ratio(measure, beside_peers(source, args), must, aim)
+
+
+def gzip(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    measure = f"cold read of the Parquet twin / {args.peers[0]}: `orders.csv.gz`"
+    yield ratio(measure, beside_peers(data.gzipped("orders"), args), 0.7, 0.5)
+
+
+def small_files(data: Data, args: argparse.Namespace) -> Iterator[Row]:
+    folder = data.small_files()
+
+    def on_twins() -> float:
+        with mounted(folder, "--only", "parquet") as mount:
+            return mount.start_seconds + grouping(mount.path, "parquet")
+
+    times = medians(args.runs, {"twins": on_twins, "CSV": partial(grouping, folder, "csv")})
+    yield ratio("first `GROUP BY` over 2,000 small twins, `--only parquet` / on their CSVs", times, 1.2, 0.8)
+
+    many = data.many_sources()
+
+    def listing() -> float:
+        with mounted(many) as mount:
+            return mount.start_seconds + seconds(partial(run, "ls", "-l", mount.path))
+
+    times = medians(args.runs, {"mount": listing, "source": partial(seconds, partial(run, "ls", "-l", many))})
+    yield ratio("`ls -l` of 10,000 small unmeasured sources / of the source folder", times, 12, 5)
 
 
 def query(data: Data, args: argparse.Namespace) -> Iterator[Row]:
@@ -38,10 +68,10 @@ def query(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
     def first_query(cache: Path | None = None) -> float:
         with mounted(csv, cache=cache) as mount:
-            return querying("Q1", mount.path)
+            return mount.start_seconds + querying("Q1", mount.path)
 
     times = medians(args.runs, {"twin": first_query, "CSV": partial(querying, "Q1", csv, "csv")})
-    yield ratio("Q1, first on a cold twin / on the CSV", times, 1.5, 1.0)
+    yield ratio("Q1, first on a cold twin / on the CSV", times, 1.0, 0.7)
     with tempfile.TemporaryDirectory(dir=data.top) as cache:
         with mounted(csv, cache=Path(cache)) as mount:
             cat(*mount.path.glob("*.parquet"))
@@ -58,20 +88,15 @@ def query(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
 
 def browse(data: Data, args: argparse.Namespace) -> Iterator[Row]:
-    def on_new_mount(source: Path, command: list[str], name: str = "") -> float:
-        def trial() -> float:
-            with mounted(source) as mount:
-                return seconds(lambda: run(*command, mount.path / name))
-
-        return statistics.median(trial() for _ in range(args.runs))
+    def head_seconds(source: Path) -> float:
+        with mounted(source.parent) as mount:
+            return seconds(lambda: run("head", mount.path / twin_name(source)))
 
     for writer in ("pyarrow", "DuckDB"):
-        time = on_new_mount(data.one_row_group(writer).parent, ["head"], "lineitem.csv")
+        time = statistics.median(head_seconds(data.one_row_group(writer)) for _ in range(args.runs))
         yield Row(
             f"`head` of an unmeasured twin of one row group by {writer}", 1000 * time, 100, 20, unit=" ms"
         )
-    time = on_new_mount(data.many_sources(), ["ls", "-l"])
-    yield Row("`ls -l` of 10,000 unmeasured sources", time, 2, 1.2, unit=" s")
     real = data.csv("lineitem")
     with mounted(real.parent) as mount:
         paths = {"mount": mount.path / real.name, "direct": real}
@@ -95,7 +120,7 @@ def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
             return mount.mib_above_cache()
 
     peak = statistics.median(trial() for _ in range(args.runs))
-    yield Row("peak memory above the cache: 2 threads, 15 readers, 5 twins", peak, 384, 128, unit=" MiB")
+    yield Row("peak memory above the cache: 2 threads, 15 readers, 5 twins", peak, 256, 128, unit=" MiB")
 
 
 def threads(data: Data, args: argparse.Namespace) -> Iterator[Row]:
@@ -108,9 +133,12 @@ def scale(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     big = Data(args.dir, 10 * data.scale)
     for (twin, small), (_, large) in zip(both_sources(data, "lineitem"), both_sources(big, "lineitem")):
         trials = {"10:": partial(cold_seconds, large), "1:": partial(cold_seconds, small)}
-        yield ratio(f"scale 10 / 1, cold {twin} twin: time", medians(args.runs, trials), 11, 10)
+        row = ratio(
+            f"scale 10 / 1, cold {twin} twin: time for each byte", medians(args.runs, trials), 1.05, 1.0
+        )
+        yield replace(row, value=row.value * small.stat().st_size / large.stat().st_size)
         # The small twin would not fill the default cache, and so would have nothing above it.
-        large_peak, small_peak = (cold_cat(source, "--cache-size", "64MiB")[1] for source in (large, small))
+        large_peak, small_peak = (cold_read(source, "--cache-size", "64MiB")[1] for source in (large, small))
         peaks = f"{large_peak:.0f} MiB, {small_peak:.0f} MiB"
         yield Row(
             f"scale 10 / 1, cold {twin} twin: memory above a 64 MiB cache",
@@ -136,7 +164,21 @@ def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {
-    part.__name__: part for part in (convert, formats, folders, query, browse, memory, threads, scale, append, globs)
+    part.__name__: part
+    for part in (
+        convert,
+        gzip,
+        formats,
+        folders,
+        query,
+        small_files,
+        browse,
+        memory,
+        threads,
+        scale,
+        append,
+        globs,
+    )
 }
 
 

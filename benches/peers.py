@@ -18,22 +18,22 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def with_polars(source: Path, out: Path) -> None:
-    if source.suffix == ".csv":
+    if ".csv" in source.suffixes:
         pl.scan_csv(source, try_parse_dates=True).sink_parquet(out, compression="snappy")
     else:
         pl.scan_parquet(source).sink_csv(out)
 
 
 def with_duckdb(source: Path, out: Path) -> None:
-    if source.suffix == ".csv":
+    if ".csv" in source.suffixes:
         connect().read_csv(str(source)).write_parquet(str(out))
     else:
         connect().read_parquet(str(source)).write_csv(str(out))
 
 
 def with_pyarrow(source: Path, out: Path) -> None:
-    if source.suffix == ".csv":
-        options = pc.ParseOptions(newlines_in_values=source.stem == "text")
+    if ".csv" in source.suffixes:
+        options = pc.ParseOptions(newlines_in_values=source.stem in ("text", "prose"))
         pq.write_table(pc.read_csv(source, parse_options=options), out)
     else:
         pc.write_csv(pq.read_table(source), out)
@@ -71,8 +71,18 @@ QUERIES = {
 
 
 def querying(name: str, folder: Path, extension: str = "parquet") -> float:
-    """The seconds of one query in a new connection, which has cached nothing."""
     paths = {table: str(folder / f"{table}.{extension}").replace("'", "''") for table in TABLES}
     query = QUERIES[name].format_map({table: f"'{path}'" for table, path in paths.items()})
+    return timed_query(query)
+
+
+def grouping(folder: Path, extension: str) -> float:
+    """The seconds of one `GROUP BY` over all the files of a folder, which hold rows of `orders`."""
+    glob = str(folder / f"*.{extension}").replace("'", "''")
+    return timed_query(f"SELECT o_orderpriority, count(*), sum(o_totalprice) FROM '{glob}' GROUP BY 1")
+
+
+def timed_query(query: str) -> float:
+    """In a new connection, which has cached nothing."""
     with connect() as connection:
         return seconds(lambda: connection.sql(query).fetchall())
