@@ -133,6 +133,14 @@ impl Found {
         kind.is(format) || without_extension(self.name.as_bytes(), format.extension()).is_some()
     }
 
+    /// Whether it is a source whose twins are unlisted, under a name that readers of `format` look for: with
+    /// that format's extension, or with none.
+    fn is_named_for(&self, kind: Kind, format: Format) -> bool {
+        let extension = &self.name.as_bytes()[self.stem_len..];
+        !kind.is_default
+            && (extension.is_empty() || extension.eq_ignore_ascii_case(format.extension().as_bytes()))
+    }
+
     /// The lowest rank gets a twin's short name.
     fn rank(&self, kind: Kind, format: Format) -> (bool, bool) {
         (self.is_in(kind, format), !kind.is_default)
@@ -196,8 +204,7 @@ impl Listing {
                 (None, _) | (_, Role::Folder { .. } | Role::TableLog) => entry.file_type,
                 // A link to a table shows as the table, since its target may be hidden.
                 (Some(only), Role::Source(kind))
-                    if entry.is_in(kind, only)
-                        && (is_table || !kind.is_default && kind.packing == Packing::Plain) =>
+                    if entry.is_in(kind, only) && (is_table || entry.is_named_for(kind, only)) =>
                 {
                     FileType::RegularFile
                 }

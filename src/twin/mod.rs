@@ -21,6 +21,7 @@ mod preview;
 mod reader;
 mod resources;
 mod segments;
+mod sibling_facts;
 mod siblings;
 mod source;
 mod source_file;

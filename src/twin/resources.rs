@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::counters::{Counters, Gauge};
 use super::decoded::DecodedCopies;
 use super::outcomes::Outcomes;
-use super::siblings::SiblingFacts;
+use super::sibling_facts::SiblingFacts;
 use crate::cache::{CacheDir, Disk, EntryKind, Memory, Scratch};
 use crate::digest::{Digest, serialized};
 use crate::error::Result;

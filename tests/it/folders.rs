@@ -118,8 +118,8 @@ fn decimal_commas_among_semicolons_prove_nothing_for_a_file_of_commas() {
 #[test]
 fn under_only_a_link_to_a_hidden_file_shows_as_its_table() {
     let parquet = parquet_of(b"a,b\n1,2\n", &[]);
-    let site = Site::with(&[("blobs/0a1b", &parquet)]);
-    site.run("ln -s blobs/0a1b data/t.parquet");
+    let site = Site::with(&[("blobs/0a1b.bin", &parquet)]);
+    site.run("ln -s blobs/0a1b.bin data/t.parquet");
     let site = site.mount("--only parquet");
     assert!(site.read("t.parquet") == parquet && site.names("blobs").is_empty());
 }

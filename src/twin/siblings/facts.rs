@@ -1,29 +1,21 @@
-//! What one sibling has to tell: its header, its unpacked size and its evidence.
+//! Finds out what one sibling has to tell: its header, its unpacked size and its evidence.
 //!
 //! Each is cached by the version of the file. A file that is being appended to has a new version at every
 //! look, so for that one the last answer serves, while a newer one is sought in the background.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
-use crate::digest::Digest;
-use crate::error::{Fault, Result, shown};
+use crate::error::{Fault, Result};
 use crate::fs::Stamp;
-use crate::infer::{FileEvidence, Header};
-use crate::lru::WeightedLru;
-use crate::pool::{Call, JobQueue, LIGHT, Priority, SingleFlight, Task, guarded};
+use crate::pool::{JobQueue, LIGHT, Priority, guarded};
 use crate::settings::SchemaScope;
 use crate::twin::evidence::{cached_evidence, evidence_of, shared_typing};
 use crate::twin::resources::{Keep, Resources};
+use crate::twin::sibling_facts::{Answer, Fact, Latest, Question};
 use crate::twin::source::Source;
 use crate::twin::source_file::SourceFile;
 
-/// The memory for the last answers.
-const REMEMBERED: u64 = 16 << 20;
 /// A file counts as growing for this long after its last append.
 const GROWING: Duration = Duration::from_millis(900);
 /// A smaller file is read again when it has grown once, since it may as well have been rewritten.
@@ -35,54 +27,12 @@ const RETRY: Duration = Duration::from_secs(30);
 /// What is unpacked of a source to find its header, unless its lines are very long.
 pub(super) const PACKED_START: u64 = 256 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
-pub(super) enum Question {
-    Header,
-    /// It is counted no further than it takes to tell whether it is above this.
-    UnpackedSize(u64),
-    Evidence,
-}
-
-#[derive(Clone)]
-pub(super) enum Fact {
-    Header(Arc<Header>),
-    Size(u64),
-    SizeAbove(u64),
-    Evidence(Arc<FileEvidence>),
-    /// It cannot be converted.
-    Broken,
-    /// It is gone, closed to the daemon or edited without pause.
-    OutOfReach,
-    /// For want of room or descriptors, say. It may be readable a moment later.
-    Failed(Fault),
-    /// It is still being read, and a default mount has stopped waiting for it.
-    Overdue,
-}
-
-#[derive(Clone)]
-pub(super) struct Answer {
-    pub fact: Fact,
-    /// It holds for as long as the file has the version that was asked about.
-    pub is_final: bool,
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::twin) enum Lag {
     /// An answer about an earlier version of a growing file will do.
     Allowed,
     None,
 }
-
-/// The last answers about each file, whatever version it had.
-pub(in crate::twin) struct SiblingFacts {
-    latest: Mutex<WeightedLru<(PathBuf, Question), Latest>>,
-    reading: SingleFlight<(Digest, Question), Answer, Topic>,
-    /// Readings that go on with nobody waiting for them.
-    overdue: Mutex<HashMap<Topic, Arc<Call<Answer, Topic>>>>,
-}
-
-/// The key of a source, and the topic of a question about it.
-type Topic = (Digest, Question);
 
 /// A fact, and the version of the file that showed it.
 struct Finding {
@@ -94,70 +44,6 @@ struct Finding {
 impl Finding {
     fn of(fact: Fact, of: SourceFile) -> Self {
         Self { fact, of, is_unfinished: false }
-    }
-}
-
-struct Latest {
-    of: SourceFile,
-    fact: Fact,
-    /// The answer before it was about a shorter version of the same file.
-    had_grown: bool,
-    /// It leaves out a last record, which will count once the writer has closed the file.
-    is_unfinished: bool,
-    at: Instant,
-    cost: Duration,
-    refresh: Option<Task<()>>,
-}
-
-impl Default for SiblingFacts {
-    fn default() -> Self {
-        Self {
-            latest: Mutex::new(WeightedLru::new(REMEMBERED, 2)),
-            reading: SingleFlight::new(Priority::Background),
-            overdue: Mutex::default(),
-        }
-    }
-}
-
-impl SiblingFacts {
-    /// Makes [`Fact::Overdue`] the answer for those of `sources` that are being read, until that is over.
-    pub(super) fn stop_waiting_for<'a>(&self, sources: impl Iterator<Item = &'a SourceFile>) {
-        let by_key: HashMap<Digest, &SourceFile> = sources.map(|source| (source.key(), source)).collect();
-        self.overdue.lock().retain(|_, call| call.is_running());
-        for call in self.reading.running() {
-            if let Some(source) = by_key.get(&call.info.0)
-                && self.overdue.lock().insert(call.info, call).is_none()
-            {
-                tracing::warn!(
-                    "{} took too long to read, and its siblings go without it",
-                    shown(&source.path())
-                );
-            }
-        }
-    }
-
-    pub(super) fn is_overdue(&self, source: &SourceFile, question: Question) -> bool {
-        let overdue = self.overdue.lock();
-        !overdue.is_empty()
-            && overdue.get(&(source.key(), question.topic())).is_some_and(|call| call.is_running())
-    }
-}
-
-impl Question {
-    /// The same for questions that one fact may answer.
-    pub fn topic(self) -> Self {
-        match self {
-            Self::UnpackedSize(_) => Self::UnpackedSize(0),
-            Self::Header | Self::Evidence => self,
-        }
-    }
-
-    pub fn is_answered_by(self, fact: &Fact) -> bool {
-        !matches!((self, fact), (Self::UnpackedSize(limit), Fact::SizeAbove(known)) if *known < limit)
-    }
-
-    fn key(self, what: &str, source: &SourceFile) -> Digest {
-        Digest::of(&(what, self.topic(), source.key()))
     }
 }
 

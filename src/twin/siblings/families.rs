@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::facts::{Fact, PACKED_START, Question};
+use super::facts::PACKED_START;
 use super::inquiry::{Inquiry, Need, Standing};
 use crate::digest::Digest;
 use crate::format::Packing;
 use crate::infer::Header;
 use crate::settings::SchemaScope;
+use crate::twin::sibling_facts::{Fact, Question};
 use crate::twin::source_file::SourceFile;
 
 /// The most bytes of siblings that a default mount reads for one twin.

@@ -7,11 +7,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::facts::{self, Answer, Fact, Question};
+use super::facts;
 use crate::error::{Fault, Result};
 use crate::pool::{JobQueue, LIGHT};
 use crate::twin::counters::Fraction;
 use crate::twin::resources::Resources;
+use crate::twin::sibling_facts::{Answer, Fact, Question};
 use crate::twin::source_file::SourceFile;
 
 /// The answers that have been read, by the member and the topic.

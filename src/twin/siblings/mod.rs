@@ -19,14 +19,14 @@ use futures_lite::future::{or, pending};
 use futures_timer::Delay;
 use parking_lot::Mutex;
 
-use self::facts::{Fact, Question};
-pub(super) use self::facts::{Lag, SiblingFacts};
+pub(super) use self::facts::Lag;
 use self::families::{BUDGET, Families, within_budget};
 use self::inquiry::{Answers, Inquiry, Need, Standing};
 use self::relatives::Relatives;
 pub(super) use self::typing::{GroupSchema, SiblingRemarks, Typing};
 use super::counters::Fraction;
 use super::resources::Resources;
+use super::sibling_facts::{Fact, Question};
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Result, counted};

@@ -1,4 +1,4 @@
-//! The arrays of a record batch or a dictionary, and their buffers.
+//! Loads the arrays of a record batch or a dictionary.
 //!
 //! An uncompressed buffer of a record batch stays in the file and is read through a window, so a batch of any
 //! size takes little memory. Other buffers are held whole.
@@ -9,6 +9,7 @@ use std::ops::Range;
 use arrow_ipc as ipc;
 use bytes::Bytes;
 
+use super::buffer::Buffer;
 use super::messages::{Message, batch_in, parse, read_metadata};
 use super::schema::{Form, Items, Node};
 use super::values::Primitive;
@@ -20,10 +21,6 @@ use crate::model::Input;
 pub(super) const MAX_HELD: u64 = 1 << 30;
 /// A body this small is read at once.
 const SMALL_BODY: u64 = 1 << 20;
-/// What the windows of one record batch come to, unless it has thousands of buffers.
-const WINDOWS: u64 = 16 << 20;
-const LEAST_READ: u64 = 1 << 10;
-const MOST_READ: u64 = 128 << 10;
 
 pub(super) struct Array {
     pub len: u64,
@@ -46,65 +43,8 @@ impl Array {
 
     /// The bytes that it holds now.
     pub fn weight(&self) -> usize {
-        let buffers = self.validity.iter().chain(&self.buffers).map(|buffer| buffer.window.len());
+        let buffers = self.validity.iter().chain(&self.buffers).map(Buffer::weight);
         buffers.chain(self.children.iter().map(Self::weight)).sum()
-    }
-}
-
-pub(super) struct Buffer {
-    len: u64,
-    /// The bytes from `window_start` on.
-    window: Bytes,
-    window_start: u64,
-    /// `None` if the window is the whole buffer.
-    stored: Option<Stored>,
-}
-
-struct Stored {
-    input: Input,
-    offset: u64,
-    most_read: u64,
-}
-
-impl Buffer {
-    fn held(bytes: Bytes) -> Self {
-        Self { len: bytes.len() as u64, window: bytes, window_start: 0, stored: None }
-    }
-
-    pub fn check(&self, bytes: &Range<u64>) -> Result<()> {
-        if bytes.start <= bytes.end && bytes.end <= self.len {
-            Ok(())
-        } else {
-            Err(damaged("a value lies outside its buffer"))
-        }
-    }
-
-    pub fn get(&mut self, bytes: Range<u64>) -> Result<&[u8]> {
-        self.check(&bytes)?;
-        let window = self.window_start..self.window_start + self.window.len() as u64;
-        if let Some(Stored { input, offset, most_read }) = &self.stored
-            && (bytes.start < window.start || bytes.end > window.end)
-        {
-            // Reads grow while they follow each other, and shrink again at a jump.
-            let follows = (window.start..window.end + LEAST_READ).contains(&bytes.start);
-            let ahead =
-                if follows { 4 * (window.end - window.start) } else { 0 }.clamp(LEAST_READ, *most_read);
-            let end = bytes.end.max(bytes.start + ahead).min(self.len);
-            self.window = input.read(offset + bytes.start..offset + end)?.into();
-            self.window_start = bytes.start;
-        }
-        Ok(&self.window[(bytes.start - self.window_start) as usize..(bytes.end - self.window_start) as usize])
-    }
-
-    /// The bytes of values that have `width` each.
-    pub fn slots(&mut self, slots: Range<u64>, width: u64) -> Result<&[u8]> {
-        self.get(slots.start.saturating_mul(width)..slots.end.saturating_mul(width))
-    }
-
-    pub fn bits(&mut self, slots: Range<u64>) -> Result<impl Iterator<Item = bool>> {
-        let first = slots.start / 8;
-        let bytes = self.get(first..slots.end.div_ceil(8))?;
-        Ok(slots.map(move |at| bytes[(at / 8 - first) as usize] >> (at % 8) & 1 == 1))
     }
 }
 
@@ -144,18 +84,8 @@ pub(super) fn load(
             .map(|place| Buffer::held(body.slice(place.start as usize..place.end as usize)))
             .collect()
     } else {
-        let most_read = (WINDOWS / places.len().max(1) as u64).clamp(LEAST_READ, MOST_READ);
-        let windowed = places.iter().map(|place| Buffer {
-            len: place.end - place.start,
-            window: Bytes::new(),
-            window_start: 0,
-            stored: Some(Stored {
-                input: input.clone(),
-                offset: message.body.start + place.start,
-                most_read,
-            }),
-        });
-        windowed.collect()
+        let in_file = |place: &Range<u64>| message.body.start + place.start..message.body.start + place.end;
+        places.iter().map(|place| Buffer::windowed(input, in_file(place), places.len())).collect()
     };
 
     let mut parts = Parts {

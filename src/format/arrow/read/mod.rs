@@ -2,6 +2,7 @@
 
 mod array;
 mod budget;
+mod buffer;
 mod decoder;
 mod dictionaries;
 mod messages;

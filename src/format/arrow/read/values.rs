@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use arrow_ipc::{self as ipc, Type};
 
-use super::array::Buffer;
 use super::budget::Budget;
+use super::buffer::Buffer;
 use crate::error::{Fault, Result};
 use crate::format::arrow::damaged;
 use crate::model::{LeafType, Logical, Physical, Unit, Values};
