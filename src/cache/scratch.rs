@@ -5,7 +5,8 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::dir::{CacheDir, EntryKind, room_on};
 
@@ -14,6 +15,8 @@ pub(crate) struct Scratch {
     dir: Option<CacheDir>,
     cap: u64,
     used: AtomicU64,
+    /// The bytes of the appends under way, which the disk may not show as taken yet.
+    arriving: AtomicU64,
 }
 
 pub(crate) struct ScratchFile {
@@ -30,7 +33,7 @@ pub(crate) enum AppendError {
 
 impl Scratch {
     pub fn new(dir: Option<CacheDir>, cap: u64) -> Arc<Self> {
-        Arc::new(Self { dir, cap, used: AtomicU64::new(0) })
+        Arc::new(Self { dir, cap, used: AtomicU64::new(0), arriving: AtomicU64::new(0) })
     }
 
     /// The bytes in all the files that exist.
@@ -54,15 +57,20 @@ impl ScratchFile {
 
     /// After an error the file is as it was, and the call may be repeated.
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), AppendError> {
-        let (Scratch { cap, used, .. }, more) = (&*self.scratch, bytes.len() as u64);
-        let disk = rustix::fs::fstatvfs(&self.file).map_err(|errno| AppendError::Io(errno.into()))?;
+        let (Scratch { cap, used, arriving, .. }, more) = (&*self.scratch, bytes.len() as u64);
+        let write = |needed: u64| {
+            if needed > room_on(&rustix::fs::fstatvfs(&self.file)?) {
+                return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+            }
+            self.file.write_all_at(bytes, self.len)
+        };
+        let needed = arriving.fetch_add(more, SeqCst) + more;
         let written = if used.fetch_add(more, Relaxed) + more > *cap {
             Err(AppendError::PastCap(*cap))
-        } else if more > room_on(&disk) {
-            Err(AppendError::Io(io::Error::from_raw_os_error(libc::ENOSPC)))
         } else {
-            self.file.write_all_at(bytes, self.len).map_err(AppendError::Io)
+            write(needed).map_err(AppendError::Io)
         };
+        arriving.fetch_sub(more, SeqCst);
         match written {
             Ok(()) => self.len += more,
             Err(_) => _ = used.fetch_sub(more, Relaxed),

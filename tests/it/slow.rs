@@ -1,6 +1,7 @@
 //! Some files of the source filesystem are slow. They hold up their own callers, and nobody else.
 
 use crate::callers::{Caller, promptly};
+use crate::observe::open_files;
 use crate::source_fs::{Call, SourceFs};
 use crate::support::*;
 
@@ -19,6 +20,8 @@ fn assert_holds_up_nothing(name: &str, bytes: &[u8], call: Call, before: &str, c
     let source = SourceFs::mount(&site);
     site.remount("--threads 2 --cache-size 0 --disk-cache 0");
     site.run(before);
+    let pid = site.pid();
+    eventually("the daemon closes its sources", || open_files(pid, &site.path("data")).is_empty());
 
     let gate = source.hold(call, "slow");
     let mut callers = Caller::waiting(&site, (0..CALLERS).map(|caller| numbered(command, caller)));
