@@ -14,9 +14,8 @@ pub(crate) trait Compare: Copy {
 
     /// The bits of the bytes that are among `needles`.
     #[inline(always)]
-    fn any(self, block: &[u8; BLOCK], needles: [u8; 4]) -> u64 {
-        let [a, b, c, d] = self.equal(block, needles);
-        a | b | c | d
+    fn any<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> u64 {
+        self.equal(block, needles).iter().fold(0, |all, bits| all | bits)
     }
 }
 
@@ -133,9 +132,9 @@ pub(crate) fn last_block(rest: &[u8]) -> [u8; BLOCK] {
 pub(crate) struct Matches(Vec<(u64, usize)>);
 
 /// Finds the bytes that are among `needles`, none of which may be zero.
-pub(crate) fn find_any(text: &[u8], needles: [u8; 4]) -> Matches {
-    struct Find<'a>(&'a [u8], [u8; 4]);
-    impl Kernel for Find<'_> {
+pub(crate) fn find_any<const N: usize>(text: &[u8], needles: [u8; N]) -> Matches {
+    struct Find<'a, const N: usize>(&'a [u8], [u8; N]);
+    impl<const N: usize> Kernel for Find<'_, N> {
         type Output = Matches;
 
         #[inline(always)]
@@ -159,6 +158,20 @@ pub(crate) fn find_any(text: &[u8], needles: [u8; 4]) -> Matches {
 }
 
 impl Matches {
+    /// Calls `visit` with the place of each match in `range`.
+    #[inline(always)]
+    pub fn each_in(&self, range: Range<usize>, mut visit: impl FnMut(usize)) {
+        let mut wanted = u64::MAX << (range.start % BLOCK);
+        for block in range.start / BLOCK..range.end.div_ceil(BLOCK) {
+            let beyond = u64::MAX.unbounded_shl((range.end - block * BLOCK).min(BLOCK) as u32);
+            let mut bits = self.0[block].0 & std::mem::replace(&mut wanted, u64::MAX) & !beyond;
+            while bits != 0 {
+                visit(block * BLOCK + bits.trailing_zeros() as usize);
+                bits &= bits - 1;
+            }
+        }
+    }
+
     #[inline]
     pub fn any_in(&self, range: Range<usize>) -> bool {
         let (first, last) = (range.start / BLOCK, range.end / BLOCK);

@@ -1,6 +1,7 @@
 //! Access to the source folder. Every file in it is reached from a descriptor of that folder through
 //! one walker, which decides what links may be followed and never steps into the daemon's own mount.
 
+mod acl;
 mod location;
 mod stamp;
 mod walk;

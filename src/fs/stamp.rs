@@ -8,12 +8,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
+use super::acl::{self, ACL};
+
 /// File times advance by ticks, so a second change within this long of the first may not show.
 const TICK: Duration = Duration::from_millis(20);
 /// The tick of filesystems that keep no fractions of a second: one second for sshfs, two for FAT.
 const COARSE_TICK: Duration = Duration::from_secs(2);
-
-const ACL: &str = "system.posix_acl_access";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub(crate) struct Stamp {
@@ -48,27 +48,10 @@ pub(crate) fn time(nanos: i128) -> SystemTime {
     if nanos < 0 { SystemTime::UNIX_EPOCH - size } else { SystemTime::UNIX_EPOCH + size }
 }
 
-/// With an ACL the group bits are only a mask, and its entries may shut out people whom the bits
-/// for others would let in. So the group gets nothing, and others what every entry allows.
-fn without_acl(mode: u32, read_acl: impl FnOnce(&mut [u8]) -> rustix::io::Result<usize>) -> u32 {
-    const NAMED_OR_MASK: [u8; 3] = [0x02, 0x08, 0x10];
-    let mut acl = [0; 1024];
-    let others = match read_acl(&mut acl) {
-        Err(rustix::io::Errno::NODATA | rustix::io::Errno::NOTSUP) => return mode,
-        // A version of four bytes, then a tag, rights and an id for each entry.
-        Ok(len) => acl[4..len.max(4)]
-            .chunks_exact(8)
-            .filter(|entry| NAMED_OR_MASK.contains(&entry[0]))
-            .fold(7, |rights, entry| rights & entry[2]),
-        Err(_) => 0,
-    };
-    mode & !0o077 | mode & u32::from(others)
-}
-
 impl Stamp {
     fn new(metadata: &Metadata, read_acl: impl FnOnce(&mut [u8]) -> rustix::io::Result<usize>) -> Self {
         let nanos = |seconds: i64, nanos: i64| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
-        Self {
+        let stamp = Self {
             size: metadata.size(),
             blocks: metadata.blocks(),
             mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
@@ -77,14 +60,15 @@ impl Stamp {
             inode: metadata.ino(),
             uid: metadata.uid(),
             gid: metadata.gid(),
-            mode: if metadata.is_symlink() {
-                metadata.mode()
-            } else {
-                without_acl(metadata.mode(), read_acl)
-            },
+            mode: metadata.mode(),
             rdev: metadata.rdev(),
             kind: metadata.file_type(),
+        };
+        if metadata.is_symlink() {
+            return stamp;
         }
+        let version = stamp.time_to_settle().is_zero().then_some((stamp.device, stamp.inode, stamp.ctime));
+        Self { mode: stamp.mode & acl::allowed_bits(version, read_acl), ..stamp }
     }
 
     pub fn of_file(file: &File) -> io::Result<Self> {
@@ -93,8 +77,8 @@ impl Stamp {
 
     /// Of a file that was opened with `O_PATH`, which `fgetxattr` does not take.
     pub(super) fn of_path_only(file: &File) -> io::Result<Self> {
-        let same_file = format!("/proc/self/fd/{}", file.as_raw_fd());
-        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::getxattr(&same_file, ACL, acl)))
+        let same_file = || format!("/proc/self/fd/{}", file.as_raw_fd());
+        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::getxattr(same_file(), ACL, acl)))
     }
 
     pub fn is_file(&self) -> bool {

@@ -17,6 +17,8 @@ const QUIET: Duration = Duration::from_secs(1);
 pub(super) enum Role {
     Lister,
     Head,
+    /// `twinfs warm`, which wants exact sizes and no bytes.
+    Warmer,
     Other,
 }
 
@@ -26,6 +28,7 @@ pub(super) fn role(pid: u32) -> Role {
     let len = std::fs::File::open(format!("/proc/{pid}/comm")).and_then(|mut comm| comm.read(&mut name));
     match name[..len.unwrap_or(0)].trim_ascii_end() {
         b"head" => Role::Head,
+        b"twinfs" => Role::Warmer,
         name if LISTERS.iter().any(|lister| lister.as_bytes() == name) => Role::Lister,
         _ => Role::Other,
     }

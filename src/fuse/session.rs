@@ -110,7 +110,10 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         own_mount.set(mount.device);
         // Larger reads cost less for each byte. Only root may ask for them.
         let (major, minor) = (rustix::fs::major(mount.device), rustix::fs::minor(mount.device));
-        let _ = std::fs::write(format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"), "1024");
+        let _ = std::fs::write(
+            format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"),
+            std::env::var("RA").unwrap_or("1024".into()),
+        );
     }
     let has_ended = Arc::new(AtomicBool::new(false));
     let ended = has_ended.clone();

@@ -39,10 +39,6 @@ fn spec_at(daemon: &Daemon, location: &Location) -> Result<Spec, Errno> {
     }
 }
 
-fn role_of(daemon: &Daemon, caller: &Caller) -> Role {
-    if daemon.exact_listings { Role::Other } else { role(caller.pid) }
-}
-
 /// Opens the twin of `spec`, or a later one if its source is replaced meanwhile. The outer error is for a
 /// name that is gone.
 async fn open_latest(
@@ -94,8 +90,9 @@ pub(super) async fn stat_unmeasured(
     if let Some(outcome) = daemon.engine.known(&spec) {
         return Ok(exact(outcome.map(|version| show(version, daemon.engine.already_open(&version)))));
     }
+    let role = role(pid);
     // An estimate would mislead whoever has the inode open.
-    let is_lister = !provisional.is_open.load(Relaxed) && role_of(daemon, &caller) == Role::Lister;
+    let is_lister = role == Role::Lister && !daemon.exact_listings && !provisional.is_open.load(Relaxed);
     let patience =
         is_lister.then(|| daemon.listings.deadline(caller.pid).saturating_duration_since(Instant::now()));
     if let Some(patience) = patience.filter(|patience| patience.is_zero() || spec.most_bytes() > SMALL_SOURCE)
@@ -108,8 +105,10 @@ pub(super) async fn stat_unmeasured(
             _ => return Ok(estimate),
         }
     }
+    // A program that waits for a size nearly always reads next.
+    let purpose = if matches!(role, Role::Lister | Role::Warmer) { Purpose::Size } else { Purpose::Read };
     let measured = async {
-        let opened = open_latest(daemon, location, spec, Purpose::Size).await?;
+        let opened = open_latest(daemon, location, spec, purpose).await?;
         Ok(exact(opened.map(|twin| show(twin.version, Some(twin)))))
     };
     let Some(patience) = patience else {
@@ -162,7 +161,8 @@ pub(super) async fn open(
         && spec.has_preview()
         && !daemon.tree.is_shared()
         && daemon.engine.known(&spec).is_none()
-        && role_of(daemon, &caller) == Role::Head
+        && !daemon.exact_listings
+        && role(pid) == Role::Head
     {
         provisional.is_open.store(true, Relaxed);
         let preview =

@@ -236,10 +236,27 @@ const START_TABLE: [u32; 256] = {
 #[inline(always)]
 pub(crate) fn is_text(text: &[u8], cell: Range<usize>) -> bool {
     let skipped = usize::from(text[cell.start] == b' ');
-    let start = load(text, cell.start + skipped) as u32 & 0xff_ffff | 0x20_2020;
+    starts_a_word(text, cell.start + skipped..cell.end) || is_number_and_word(text, cell)
+}
+
+/// Whether `part` starts with letters that no number, date, boolean or null has there.
+#[inline(always)]
+fn starts_a_word(text: &[u8], part: Range<usize>) -> bool {
+    let start = load(text, part.start) as u32 & 0xff_ffff | 0x20_2020;
     let [first, second, third, _] = start.to_le_bytes();
     let is_word = first.is_ascii_lowercase() & (START_TABLE[start_slot(start)] != start);
     // `NA`, and the currency signs that start with letters.
     let is_special = ((first == b'n') & (second == b'a')) | (second == b'$') | (third == b'$');
-    is_word & !is_special & (skipped < cell.len())
+    is_word & !is_special & !part.is_empty()
+}
+
+/// As are `12 High Street`, `1-URGENT` and most hashes.
+#[inline(always)]
+fn is_number_and_word(text: &[u8], cell: Range<usize>) -> bool {
+    let digits = non_digits(load(text, cell.start) ^ ZEROS).trailing_zeros() as usize / 8;
+    let next = text[cell.start + digits];
+    let has_gap = matches!(next, b' ' | b'-');
+    // Right after digits, these may start an exponent, hex digits, or the ending of `1st`.
+    let may_belong = matches!(next | 0x20, b'e' | b'x' | b's' | b'n' | b'r' | b't');
+    (digits > 0) & !may_belong & starts_a_word(text, cell.start + digits + usize::from(has_gap)..cell.end)
 }

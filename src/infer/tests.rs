@@ -27,7 +27,14 @@ fn near_miss(rng: &mut StdRng) -> Vec<u8> {
         rng.random_range(0..61),
         rng.random_range(0..61)
     );
-    let text = match rng.random_range(0..9) {
+    let text = match rng.random_range(0..11) {
+        9 | 10 => {
+            let words = "e5 E-3 x1F st nd RD th may Sept -Jan-05 US$ R$ f0 Street nan a";
+            let word = words.split(' ').choose(rng).unwrap();
+            let [gap, end] =
+                [["", " ", "-"], ["", " 2020", " May 2020"]].map(|all| *all.choose(rng).unwrap());
+            format!("{}{gap}{word}{end}", digits(rng, 4))
+        }
         0 => digits(rng, 21),
         1 => format!("-{}", digits(rng, 9)),
         2 => format!("{}.{}", digits(rng, 4), digits(rng, 4)),
@@ -92,7 +99,7 @@ fn the_quick_readers_agree_with_the_classifier() {
             *taken += 1;
         }
         if quick::is_text(&padded, 0..text.len()) {
-            assert_eq!(cell.class(), Some(Class::Text), "{shown}");
+            assert_eq!((cell.class(), cell.marks), (Some(Class::Text), marks::TEXT), "{shown}");
             taken[5] += 1;
         }
     }

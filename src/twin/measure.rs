@@ -39,7 +39,7 @@ pub(super) struct MeasureTask {
     pub spec: Spec,
     pub started: Instant,
     pub progress: Fraction,
-    /// Somebody waits to read the twin, and not only for its size.
+    /// Somebody is about to read the twin, and does not only want its size.
     pub has_reader: AtomicBool,
     /// The callers that want it finished even if its source is removed or replaced.
     pub insisting: Gauge,
@@ -204,7 +204,7 @@ impl MeasureTask {
     /// would be no use, as a reader from the start would evict that before getting to it.
     fn has_room(&self) -> bool {
         self.kept_in_memory.load(Relaxed)
-            < self.resources.memory.limit() / 4 * 3 / self.resources.measures.get().max(1)
+            < self.resources.room_for(self.spec.to) / self.resources.measures.get().max(1)
     }
 }
 

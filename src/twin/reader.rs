@@ -15,13 +15,14 @@ use super::counters::GaugeGuard;
 use super::resources::Resources;
 use super::segments::Twin;
 use crate::error::{Fault, Result};
+use crate::pipeline::Segment;
 use crate::pool::{Call, Priority};
 
 /// The kernel's own read-ahead arrives slightly out of order.
 const NEARBY: u64 = 2 << 20;
 /// A reader counts as sequential after this much.
 const SEQUENTIAL: u64 = 512 << 10;
-/// The most that one decoder renders in a row.
+/// What one decoder renders in a row, in a large group.
 const RUN: u64 = 16 << 20;
 /// A reader lets go of its last segments after this long without a read.
 const IDLE: Duration = Duration::from_secs(1);
@@ -38,6 +39,8 @@ struct State {
     streak: Range<u64>,
     /// The first segment that has not been read ahead.
     ahead: usize,
+    /// The index and length of each segment that was not in memory then, and has not been read yet.
+    made_ahead: VecDeque<(usize, u64)>,
     /// Read-ahead goes on for as long as these are held.
     reading_ahead: Vec<Arc<Call<Bytes>>>,
     as_stream: Option<GaugeGuard>,
@@ -55,6 +58,7 @@ impl State {
         let streak = &self.streak;
         if read.start.abs_diff(streak.end) > NEARBY || read.start < streak.start {
             (self.streak, self.ahead) = (read.clone(), 0);
+            self.made_ahead.clear();
             return;
         }
         // Skipped bytes do not count, or picking a few columns would pass for reading them all.
@@ -62,6 +66,20 @@ impl State {
         let filled_in = if read.end <= streak.end { read.end - read.start } else { 0 };
         self.streak = (streak.start + skipped).saturating_sub(filled_in)..streak.end.max(read.end);
     }
+}
+
+/// The segments from `first` on that one decoder should render: the rest of their group, unless that is much more
+/// than `usual` bytes. A second decoder in a group has to skip rows, and to format its dictionaries again.
+fn run_from(segments: &[Segment], first: usize, usual: u64) -> Range<usize> {
+    let within = |len: u64| {
+        let end = segments[first].offset + len;
+        let following = segments[first + 1..].iter();
+        first
+            + 1
+            + following.take_while(|segment| segment.continues_decoder() && segment.end() <= end).count()
+    };
+    let longest = within(2 * usual);
+    first..if segments.get(longest).is_some_and(Segment::continues_decoder) { within(usual) } else { longest }
 }
 
 impl Reader {
@@ -129,9 +147,8 @@ impl Reader {
         }
         if let Some(passed) = state.being_read.remove(2) {
             let _released = segments_being_read.lock().remove(&(self.serial, passed));
-            // A stream that is longer than the cache would only evict what others may want, and the
-            // kernel has its pages by now. Letting them go also reuses memory that is already mapped.
-            if is_sequential && passed < index && self.twin.version.size > memory.limit() {
+            // The kernel has the pages of a stream by now. Letting them go reuses memory that is already mapped.
+            if is_sequential && passed < index && self.twin.is_long() {
                 memory.remove(segments[passed].key);
             }
         }
@@ -153,20 +170,19 @@ impl Reader {
         let window = (4 * state.streak_len()).min(pool.threads() as u64 * RUN).min(share / 2);
         let segments = &self.twin.layout.segments;
         state.ahead = state.ahead.max(next);
-        while let Some(first) = segments.get(state.ahead)
-            && first.offset < read.end + window
-            && first.end() <= read.end + share
+        state.made_ahead.retain(|&(index, _)| index >= next);
+        let mut waiting: u64 = state.made_ahead.iter().map(|(_, len)| len).sum();
+        while waiting < window
+            && segments.get(state.ahead).is_some_and(|first| first.end() <= read.end + share)
         {
-            let run_end = first.offset + RUN.min(window);
-            let following = segments[state.ahead + 1..].iter();
-            let following =
-                following.take_while(|segment| segment.continues_decoder() && segment.end() <= run_end);
-            let run = state.ahead..state.ahead + 1 + following.count();
+            let run = run_from(segments, state.ahead, RUN.min(window));
             state.ahead = run.end;
             let (queue, mut previous) = (pool.queue(Priority::ReadAhead), None);
             for index in run.filter(|&index| self.twin.in_memory(index).is_none()) {
                 let call = self.twin.fetch(index, previous.as_ref(), &queue).call;
                 state.reading_ahead.push(call.clone());
+                state.made_ahead.push_back((index, segments[index].len));
+                waiting += segments[index].len;
                 previous = Some(call);
             }
         }

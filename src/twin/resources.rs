@@ -16,6 +16,7 @@ use super::sibling_facts::SiblingFacts;
 use crate::cache::{CacheDir, Disk, EntryKind, Memory, Scratch};
 use crate::digest::{Digest, serialized};
 use crate::error::Result;
+use crate::format::Format;
 use crate::lru::WeightedLru;
 use crate::options::Options;
 use crate::pipeline::{DecoderCache, Renderer};
@@ -87,6 +88,12 @@ impl Resources {
     /// they would evict the text that they have just made.
     pub fn decoders_in_cache(&self) -> u64 {
         self.decoders.weight().min(self.memory.limit() / 4)
+    }
+
+    /// How much of the memory cache one twin may fill as it is measured or streamed. Segments that are not worth
+    /// the disk are made again about as fast as the kernel finds fresh memory to keep them in.
+    pub fn room_for(&self, to: Format) -> u64 {
+        self.memory.limit() / 4 * if to.sink().cache_on_disk { 3 } else { 1 }
     }
 
     pub fn cache_segment(&self, key: Digest, bytes: Bytes) {

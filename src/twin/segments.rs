@@ -82,6 +82,11 @@ impl Twin {
         self.is_discarded.load(Relaxed)
     }
 
+    /// Whether it is more than its share of the memory cache.
+    pub(super) fn is_long(&self) -> bool {
+        self.version.size > self.resources.room_for(self.to)
+    }
+
     pub(super) fn in_memory(&self, index: usize) -> Option<Bytes> {
         let segment = &self.layout.segments[index];
         segment

@@ -24,6 +24,8 @@ use crate::pool::{JobQueue, pause};
 /// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 5;
+/// A pass over so few bytes takes about as long as storing its output, so no caller waits for the disk.
+const SMALL: u64 = 1 << 20;
 
 pub(super) struct Source {
     /// With the stamp that it had when it was opened.
@@ -236,6 +238,9 @@ impl Source {
                     let output = Arc::new(output);
                     match (source.is_unfinished, source.change()) {
                         (true, _) => resources.store(unfinished_key, &output, Keep::InMemory),
+                        (false, Change::None) if source.seen.most_bytes() <= SMALL => {
+                            resources.store(key, &output, Keep::OnDiskLater);
+                        }
                         (false, Change::None) => resources.store(key, &output, Keep::OnDisk),
                         (false, _) => resources.store(key, &output, Keep::InMemory),
                     }

@@ -147,7 +147,7 @@ fn open_all(jobs: &[Job], total: u64) -> HashMap<usize, std::io::Error> {
             scope.spawn(move || {
                 let places = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
                 for at in places.take_while(|&at| at < jobs.len()) {
-                    // Asking for the size first spares the daemon making text that nobody will read.
+                    // The daemon knows this program's `stat` by name, and makes no text for it.
                     let path = jobs[at].path();
                     let _ = sender.send((at, path.metadata().and_then(|_| File::open(&path)).err()));
                 }

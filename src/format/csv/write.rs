@@ -3,6 +3,7 @@
 use crate::error::{Fault, Result};
 use crate::model::{Field, Sink, Strings, append_from};
 use crate::settings::{Profile, Settings};
+use crate::simd::find_any;
 use crate::text::{Cells, Separators, Span, Spelling, Style, Syntax, TextSink, Token, span_of};
 
 pub(super) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
@@ -56,7 +57,7 @@ impl Quoting {
     /// For each string, whether it needs quotes. One pass over all their bytes finds out.
     #[inline]
     fn needs<'a>(&self, strings: &'a Strings) -> impl Iterator<Item = (std::ops::Range<usize>, bool)> + 'a {
-        let special = crate::simd::find_any(&strings.data, [self.delimiter, b'"', b'\n', b'\r']);
+        let special = find_any(&strings.data, [self.delimiter, b'"', b'\n', b'\r']);
         strings.ranges(0..strings.len()).map(move |range| {
             let is_quoted = range.is_empty() | special.any_in(range.clone());
             (range, is_quoted)
@@ -92,17 +93,20 @@ impl Syntax for Quoting {
         if !self.is_simple() {
             return cells.extend(strings.iter(), |out, text| self.put_text(out, text));
         }
-        let has_quotes = memchr::memchr(b'"', &strings.data).is_some();
+        let quotes = memchr::memchr(b'"', &strings.data).map(|_| find_any(&strings.data, [b'"']));
         let mut text = std::mem::take(&mut cells.text);
         cells.spans.extend(self.needs(strings).map(|(range, is_quoted)| {
             // Quotes go around every cell, and the span leaves them out if they are not needed.
             let quoted = span_of(&mut text, |out| {
                 out.push(b'"');
-                if has_quotes && is_quoted {
-                    put_doubled(out, &strings.data[range]);
-                } else {
-                    append_from(out, &strings.data, range);
+                let mut from = range.start;
+                if let Some(quotes) = quotes.as_ref().filter(|_| is_quoted) {
+                    // Each quote ends one piece and starts the next.
+                    quotes.each_in(range.clone(), |at| {
+                        append_from(out, &strings.data, std::mem::replace(&mut from, at)..at + 1);
+                    });
                 }
+                append_from(out, &strings.data, from..range.end);
                 out.push(b'"');
             });
             let spare = u32::from(!is_quoted);

@@ -35,6 +35,8 @@ use crate::settings::{ColumnType, SchemaScope, Settings};
 
 /// How long a conclusion that may not last is kept, so that a glob does not come to it anew for each file.
 const MOMENT: Duration = Duration::from_millis(100);
+/// One that lacks facts is kept for this many times as long as it took, so that listing is not all asking.
+const REST: u32 = 20;
 /// A default mount stops waiting for a sibling when no source has yielded a byte for this long.
 const LONGEST_STALL: Duration = Duration::from_secs(5);
 /// The same for each further sibling, once one has stalled.
@@ -73,17 +75,21 @@ struct WithinBudget {
 struct Memo<T> {
     value: T,
     standing: Standing,
-    at: Instant,
+    /// When it is worked out again, unless it is final.
+    expires: Instant,
 }
 
 impl<T> Memo<T> {
     fn new(find: impl FnOnce(&mut Standing) -> T) -> Self {
-        let mut standing = Standing::default();
-        Self { value: find(&mut standing), standing, at: Instant::now() }
+        let (mut standing, started) = (Standing::default(), Instant::now());
+        let value = find(&mut standing);
+        // What waits for a reading changes only with news, or by the work of another daemon.
+        let rest = if standing.is_provisional { Duration::ZERO } else { REST * started.elapsed() };
+        Self { value, standing, expires: Instant::now() + MOMENT.max(rest) }
     }
 
     fn holds(&self, has_news: bool) -> bool {
-        self.standing.is_final() || !has_news && self.at.elapsed() < MOMENT
+        self.standing.is_final() || !has_news && Instant::now() < self.expires
     }
 }
 

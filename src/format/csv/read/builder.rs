@@ -54,15 +54,15 @@ impl Builder {
             type Output = ();
 
             #[inline(always)]
-            fn run(self, _: impl Compare) {
-                self.0.add_by_kind(self.1, self.2);
+            fn run(self, compare: impl Compare) {
+                self.0.add_by_kind(compare, self.1, self.2);
             }
         }
         dispatch(Add(self, cells, column));
     }
 
     #[inline(always)]
-    fn add_by_kind(&mut self, cells: &Cells, column: usize) {
+    fn add_by_kind(&mut self, compare: impl Compare, cells: &Cells, column: usize) {
         // A function passed by name is called through a shim. That is not inlined, and so is compiled
         // without the instructions that `dispatch` chose.
         macro_rules! add_words {
@@ -81,7 +81,7 @@ impl Builder {
             _ if cells.is_sheet => {
                 (0..cells.block.rows()).for_each(|row| self.add_of_sheet(cells, row, column))
             }
-            ColumnType::Text => self.add_text(cells, column),
+            ColumnType::Text => self.add_text(compare, cells, column),
             ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer),
             ColumnType::Double if is_quick => add_words!(Number, quick::double),
             ColumnType::Date if is_quick => add_words!(Temporal, quick::date),
@@ -198,7 +198,7 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn add_text(&mut self, cells: &Cells, column: usize) {
+    fn add_text(&mut self, compare: impl Compare, cells: &Cells, column: usize) {
         let block = cells.block;
         let has_null_values = cells.classifier.has_null_values();
         let is_quick = cells.is_usual && !has_null_values;
@@ -226,7 +226,7 @@ impl Builder {
             if has_null_values && !is_quoted && cells.classifier.is_listed_null(&block.text[inner.clone()]) {
                 self.push_null();
             } else if is_quoted && block.has_doubled_quotes {
-                undouble(&block.text[inner], first, &mut strings.data);
+                undouble(compare, block.text, inner, first, &mut strings.data);
                 strings.ends.push(strings.data.len());
             } else {
                 strings.push_from(block.text, inner);

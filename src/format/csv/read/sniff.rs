@@ -61,7 +61,14 @@ impl Sniffer<'_> {
 
     fn best_spacing(&self, delimiter: u8) -> Candidate {
         let tight = self.best_with(Some(delimiter), false);
-        if !self.holds(&[delimiter, b' ']) {
+        // Unless a quote follows it, a space moves no field's end, and so cannot mend a row.
+        let quotes = [b'"', b'\'', self.settings.quote.flatten().unwrap_or(b'"'), b' '];
+        let is_settled = || {
+            tight.fit() == 1.0
+                && tight.table().last().is_some_and(|row| row.is_tight)
+                && !quotes.iter().any(|&quote| self.holds(&[delimiter, b' ', quote]))
+        };
+        if !self.holds(&[delimiter, b' ']) || is_settled() {
             return tight;
         }
         let spaced = self.best_with(Some(delimiter), true);

@@ -31,6 +31,7 @@ use crate::settings::{Escape, NumberStyle, Settings};
 const CHUNK: u64 = 16 << 20;
 /// The text that the first plan is guessed from.
 const TRIAL: u64 = 64 << 10;
+const SHORT_TRIAL: u64 = 1 << 10;
 
 pub(in crate::format::csv) async fn survey(survey: Survey) -> Result<Surveyed> {
     let pass = Pass::best(&survey, ReadMode::Both).await?;
@@ -198,18 +199,24 @@ impl<'a> Pass<'a> {
         Ok(pass)
     }
 
-    fn first_plan(&self) -> Result<Plan> {
-        let start = self.shape.data.start;
-        let mut findings = Findings::new(&self.shape);
-        findings.add(&self.reader.read(start..start + TRIAL, &self.decide().plan, ReadMode::Evidence)?);
-        Ok(Decision::new(&self.reader, &self.shape, &findings, self.survey.shared_schema.as_deref()).plan)
+    /// Cells are read slowly where the plan lacks their type, so a short trial prepares the longer one. Evidence
+    /// does not depend on the plan, and needs only that.
+    fn first_plan(&self, mode: ReadMode) -> Result<Plan> {
+        let trials = if mode == ReadMode::Evidence { &[SHORT_TRIAL][..] } else { &[SHORT_TRIAL, TRIAL] };
+        let (start, shared_schema) = (self.shape.data.start, self.survey.shared_schema.as_deref());
+        trials.iter().try_fold(self.decide().plan, |plan, len| {
+            let mut findings = Findings::new(&self.shape);
+            findings.add(&self.reader.read(start..start + len, &plan, ReadMode::Evidence)?);
+            Ok(Decision::new(&self.reader, &self.shape, &findings, shared_schema).plan)
+        })
     }
 
     /// Reads the chunks that follow those that it has.
     async fn read_chunks(&mut self, mode: ReadMode) -> Result<()> {
         let data = self.shape.data.clone();
         let start = self.chunks.last().map_or(data.start, |(last, _)| last.range.end);
-        let mut plan = Arc::new(if self.chunks.is_empty() { self.first_plan()? } else { self.decide().plan });
+        let mut plan =
+            Arc::new(if self.chunks.is_empty() { self.first_plan(mode)? } else { self.decide().plan });
         let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size)
             .filter(|cut| cut.end > start)
             .map(|cut| cut.start.max(start)..cut.end);

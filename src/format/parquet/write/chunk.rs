@@ -9,7 +9,7 @@ use super::dictionary::{self, Dictionary};
 use super::encoding;
 use crate::error::{Fault, Result};
 use crate::format::parquet::hybrid;
-use crate::format::parquet::thrift::{Fields, put_struct};
+use crate::format::parquet::thrift::{Fields, put_struct, put_varint};
 use crate::model::{Column, Leaf, Physical, Values, append_from};
 use crate::settings::Codec;
 
@@ -161,6 +161,11 @@ impl Writer {
         let mut room = |len: usize| self.packed.resize(len.max(self.packed.len()), 0);
         let stored = match self.codec {
             Codec::None => &self.body[..],
+            Codec::Snappy if !is_worth_snappy(&mut self.snappy, &self.body) => {
+                self.packed.clear();
+                put_snappy_literal(&mut self.packed, &self.body);
+                &self.packed[..]
+            }
             Codec::Snappy => {
                 room(snap::raw::max_compress_len(self.body.len()));
                 let len = self.snappy.compress(&self.body, &mut self.packed);
@@ -182,6 +187,25 @@ impl Writer {
         self.body.clear();
         Ok(start as u64..self.out.len() as u64)
     }
+}
+
+/// Whether samples from the start and the middle of a page shrink by an eighth. Hashes and random numbers do not,
+/// and take longer to try than text does.
+fn is_worth_snappy(snappy: &mut snap::raw::Encoder, page: &[u8]) -> bool {
+    const SAMPLE: usize = 4 << 10;
+    let shrinks = |start: usize| {
+        let packed = snappy.compress(&page[start..start + SAMPLE], &mut [0; 2 * SAMPLE]);
+        packed.is_ok_and(|len| len < SAMPLE - SAMPLE / 8)
+    };
+    page.len() < 16 * SAMPLE || [0, page.len() / 2].into_iter().any(shrinks)
+}
+
+/// A Snappy stream of one literal, whose length takes four bytes.
+fn put_snappy_literal(out: &mut Vec<u8>, page: &[u8]) {
+    put_varint(out, page.len() as u64);
+    out.push(63 << 2);
+    out.extend((page.len() as u32 - 1).to_le_bytes());
+    out.extend_from_slice(page);
 }
 
 struct PageKind {

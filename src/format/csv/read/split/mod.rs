@@ -11,10 +11,12 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::append_from;
 use crate::settings::Escape;
+use crate::simd::{BLOCK, Compare};
 
 /// Bytes that may be read after the last field of a block's text.
-pub(super) const SLACK: usize = 64;
+pub(super) const SLACK: usize = BLOCK;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Dialect {
@@ -72,18 +74,40 @@ pub(super) fn unquote(field: &[u8], quote: Option<u8>) -> (Cow<'_, [u8]>, bool) 
     if !inner.contains(first) {
         return (inner.into(), true);
     }
-    let mut content = Vec::with_capacity(inner.len());
-    undouble(inner, *first, &mut content);
+    let (mut content, mut rest) = (Vec::with_capacity(inner.len()), inner);
+    while let Some(at) = memchr::memchr(*first, rest) {
+        content.extend_from_slice(&rest[..=at]);
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    content.extend_from_slice(rest);
     (content.into(), true)
 }
 
-#[inline]
-pub(super) fn undouble(mut inner: &[u8], quote: u8, out: &mut Vec<u8>) {
-    while let Some(at) = memchr::memchr(quote, inner) {
-        out.extend_from_slice(&inner[..=at]);
-        inner = inner.get(at + 2..).unwrap_or_default();
+/// Appends what [`unquote`] would give for the part of a block's `text` that is `inner` to two quotes.
+#[inline(always)]
+pub(super) fn undouble(
+    compare: impl Compare,
+    text: &[u8],
+    inner: Range<usize>,
+    quote: u8,
+    out: &mut Vec<u8>,
+) {
+    let mut from = inner.start;
+    for start in inner.clone().step_by(BLOCK) {
+        let [quotes] = compare.equal(&text[start..].as_chunks().0[0], [quote]);
+        // The last pair of the block before may end in this one.
+        let wanted =
+            !u64::MAX.unbounded_shl((inner.end - start).min(BLOCK) as u32) & !u64::from(from > start);
+        let mut quotes = quotes & wanted;
+        while quotes != 0 {
+            let at = start + quotes.trailing_zeros() as usize;
+            append_from(out, text, from..at + 1);
+            from = at + 2;
+            quotes &= quotes - 1;
+            quotes &= quotes.wrapping_sub(1);
+        }
     }
-    out.extend_from_slice(inner);
+    append_from(out, text, from..inner.end);
 }
 
 /// The line ends in `text`: LF, CRLF or CR.
