@@ -22,7 +22,7 @@ pub(crate) struct Scratch {
 pub(crate) struct ScratchFile {
     scratch: Arc<Scratch>,
     file: File,
-    len: u64,
+    len: AtomicU64,
 }
 
 pub(crate) enum AppendError {
@@ -46,23 +46,27 @@ impl Scratch {
             let file = tempfile::tempfile_in(dir.prepare(EntryKind::Segment).ok()?).ok()?;
             (room_on(&rustix::fs::fstatvfs(&file).ok()?) > 0).then_some(file)
         });
-        Ok(ScratchFile { scratch: self.clone(), file: in_cache.map_or_else(tempfile::tempfile, Ok)?, len: 0 })
+        Ok(ScratchFile {
+            scratch: self.clone(),
+            file: in_cache.map_or_else(tempfile::tempfile, Ok)?,
+            len: 0.into(),
+        })
     }
 }
 
 impl ScratchFile {
     pub fn len(&self) -> u64 {
-        self.len
+        self.len.load(SeqCst)
     }
 
-    /// After an error the file is as it was, and the call may be repeated.
-    pub fn append(&mut self, bytes: &[u8]) -> Result<(), AppendError> {
+    /// One caller appends, and others may read. After an error the file is as it was, and the call may be repeated.
+    pub fn append(&self, bytes: &[u8]) -> Result<(), AppendError> {
         let (Scratch { cap, used, arriving, .. }, more) = (&*self.scratch, bytes.len() as u64);
         let write = |needed: u64| {
             if needed > room_on(&rustix::fs::fstatvfs(&self.file)?) {
                 return Err(io::Error::from_raw_os_error(libc::ENOSPC));
             }
-            self.file.write_all_at(bytes, self.len)
+            self.file.write_all_at(bytes, self.len())
         };
         let needed = arriving.fetch_add(more, SeqCst) + more;
         let written = if used.fetch_add(more, Relaxed) + more > *cap {
@@ -72,7 +76,7 @@ impl ScratchFile {
         };
         arriving.fetch_sub(more, SeqCst);
         match written {
-            Ok(()) => self.len += more,
+            Ok(()) => _ = self.len.fetch_add(more, SeqCst),
             Err(_) => _ = used.fetch_sub(more, Relaxed),
         }
         written
@@ -87,7 +91,7 @@ impl AsFd for ScratchFile {
 
 impl Drop for ScratchFile {
     fn drop(&mut self) {
-        self.scratch.used.fetch_sub(self.len, Relaxed);
+        self.scratch.used.fetch_sub(self.len(), Relaxed);
     }
 }
 
@@ -98,7 +102,7 @@ mod tests {
     #[test]
     fn the_files_share_the_cap_and_give_their_room_back() {
         let scratch = Scratch::new(None, 10);
-        let [mut first, mut second] = [(); 2].map(|()| scratch.create().unwrap());
+        let [first, second] = [(); 2].map(|()| scratch.create().unwrap());
         assert!(first.append(b"123456").is_ok());
         assert!(matches!(second.append(b"123456"), Err(AppendError::PastCap(10))));
         drop(first);

@@ -15,12 +15,13 @@ use super::control::{self, MountInfo};
 use super::inodes::{Inode, Inodes, OpenFile, Provisional, TRUST, Target};
 use super::queries::Queries;
 use super::retries::Retries;
+use super::walks::Walks;
 use crate::fs::{Location, Stamp};
 use crate::tree::{Entry, Listing, Tree};
 use crate::twin::{Engine, Preview, Reader, Spec};
 
 pub(super) struct Daemon {
-    pub tree: Tree,
+    pub tree: Arc<Tree>,
     pub engine: Arc<Engine>,
     pub info: MountInfo,
     pub mountpoint: PathBuf,
@@ -32,6 +33,7 @@ pub(super) struct Daemon {
     pub listings: Listings,
     pub retries: Retries,
     pub queries: Queries,
+    pub walks: Arc<Walks>,
 }
 
 #[derive(Clone)]
@@ -135,6 +137,7 @@ impl Daemon {
         self.listings.tidy();
         self.retries.tidy();
         self.queries.tidy();
+        self.walks.tidy();
         for handle in self.handles.open.lock().values() {
             if let Handle::Twin(reader) = handle {
                 reader.tidy();

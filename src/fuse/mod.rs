@@ -15,6 +15,7 @@ mod reports;
 mod retries;
 mod session;
 mod twins;
+mod walks;
 
 pub use session::{Mount, mount};
 pub(crate) use session::{Owner, mount_as};

@@ -14,6 +14,7 @@ use super::filesystem::Adapter;
 use super::inodes::Inodes;
 use super::mountpoint::{self, resolve};
 use super::queries::Queries;
+use super::walks::Walks;
 use crate::error::{Error, Fault, IoContext, Result, printable, shown};
 use crate::fs::OwnMount;
 use crate::options::Options;
@@ -77,7 +78,7 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         .or_cannot("find the settings of", source)?;
     let options = &Options { cache_dir: cache_dir(options, &root, &point)?, config, ..options.clone() };
     let own_mount = OwnMount::default();
-    let tree = Tree::new(root.clone(), &own_mount, options, RuleBase::Root)?;
+    let tree = Arc::new(Tree::new(root.clone(), &own_mount, options, RuleBase::Root)?);
     let root_stamp = tree.at("").stamp().or_cannot("read", &root)?;
     root.read_dir().or_cannot("read the source folder", &root)?;
     mountpoint::prepare(&point, &root)?;
@@ -89,6 +90,7 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
     };
     let daemon = Arc::new(Daemon {
         inodes: Inodes::new(tree.at("")),
+        walks: Walks::new(tree.clone(), engine.clone()),
         tree,
         engine: engine.clone(),
         info: MountInfo::new(&root, mountpoint::through_link(source), options, pid),
@@ -110,10 +112,7 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         own_mount.set(mount.device);
         // Larger reads cost less for each byte. Only root may ask for them.
         let (major, minor) = (rustix::fs::major(mount.device), rustix::fs::minor(mount.device));
-        let _ = std::fs::write(
-            format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"),
-            std::env::var("RA").unwrap_or("1024".into()),
-        );
+        let _ = std::fs::write(format!("/sys/class/bdi/{major}:{minor}/read_ahead_kb"), "1024");
     }
     let has_ended = Arc::new(AtomicBool::new(false));
     let ended = has_ended.clone();

@@ -107,6 +107,9 @@ pub(super) async fn stat_unmeasured(
     }
     // A program that waits for a size nearly always reads next.
     let purpose = if matches!(role, Role::Lister | Role::Warmer) { Purpose::Size } else { Purpose::Read };
+    if purpose == Purpose::Read {
+        daemon.walks.step(location, spec.source.most_bytes());
+    }
     let measured = async {
         let opened = open_latest(daemon, location, spec, purpose).await?;
         Ok(exact(opened.map(|twin| show(twin.version, Some(twin)))))
@@ -172,6 +175,9 @@ pub(super) async fn open(
     let twin = match daemon.queries.kept_at_open(pid, &inode.location, &spec) {
         Some(twin) => twin,
         None => {
+            if daemon.engine.known(&spec).is_none() {
+                daemon.walks.step(&inode.location, spec.source.most_bytes());
+            }
             let latest = open_latest(daemon, &inode.location, spec, Purpose::Read);
             caller.wait_for(latest).await?.or(Err(Errno::EIO))?
         }

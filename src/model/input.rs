@@ -20,6 +20,8 @@ pub(crate) struct Input {
     pub encoding: &'static str,
     /// The packed file that the text was decoded from breaks off, which is this fault unless more is to come.
     pub truncation: Option<Fault>,
+    /// It is the start of a text whose rest is still being decoded.
+    pub is_start: bool,
     /// The sheet that the text was made from, if any.
     pub sheet: Option<Arc<Sheet>>,
 }
@@ -35,7 +37,7 @@ pub(crate) struct Sheet {
 impl Input {
     /// Every read adds to `bytes_read`.
     pub fn new(file: Arc<dyn AsFd + Send + Sync>, len: u64, bytes_read: Arc<AtomicU64>) -> Self {
-        Self { file, len, bytes_read, encoding: "UTF-8", truncation: None, sheet: None }
+        Self { file, len, bytes_read, encoding: "UTF-8", truncation: None, is_start: false, sheet: None }
     }
 
     #[cfg(any(test, fuzzing))]

@@ -28,6 +28,8 @@ pub(crate) struct TextReader {
     /// Takes [`Surveyed::plan`]. Its decoders fail with `Fault::Changed`, or give another checksum, if the
     /// text is no longer what was surveyed.
     pub open: OpenWithPlan,
+    /// A survey of an [`Input::is_start`] leaves a checkpoint, from which the next one carries on.
+    pub takes_head_start: bool,
     /// For a format whose files can be typed as if they were one.
     pub shared_typing: Option<SharedTyping>,
 }

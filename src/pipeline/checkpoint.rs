@@ -10,7 +10,7 @@ use super::conversion::Conversion;
 use super::layout::Origin;
 use super::slices::Measured;
 use crate::digest::{Digest, serialized};
-use crate::error::Result;
+use crate::error::{Fault, Result};
 use crate::model::{Extent, TableSource};
 use crate::pool::JobQueue;
 
@@ -54,7 +54,12 @@ impl Checkpoint {
         let Some(checkpoint) = stored.and_then(|bytes| postcard::from_bytes::<Self>(&bytes).ok()) else {
             return Ok(None);
         };
-        let is_intact = Extent::are_intact(&checkpoint.extents, &conversion.input, queue).await?;
+        // A pass over less text would put a poorer checkpoint in its place.
+        let input = &conversion.input;
+        if input.is_start && checkpoint.extents.last().is_some_and(|last| last.range.end > input.len()) {
+            return Err(Fault::Changed);
+        }
+        let is_intact = Extent::are_intact(&checkpoint.extents, input, queue).await?;
         Ok(is_intact.then_some(checkpoint))
     }
 

@@ -49,7 +49,19 @@ pub(super) struct Slot {
     kind: Kind,
     settings: Arc<Settings>,
     copy: Mutex<Option<DecodedCopy>>,
+    /// The file that the copy is being made in.
+    unfinished: Mutex<Weak<ScratchFile>>,
     running: SingleFlight<(), DecodedCopy>,
+}
+
+impl Slot {
+    /// The text so far, while the copy is being made.
+    pub fn start_so_far(&self) -> Option<Input> {
+        let file = self.unfinished.lock().upgrade()?;
+        let mut start = Input::new(file.clone(), file.len(), Arc::default());
+        start.is_start = true;
+        Some(start)
+    }
 }
 
 pub(super) struct DecodedCopies {
@@ -80,6 +92,7 @@ impl DecodedCopies {
                 kind: source.kind,
                 settings,
                 copy: Mutex::default(),
+                unfinished: Mutex::default(),
                 running,
             });
             *known = Arc::downgrade(&slot);
@@ -117,33 +130,30 @@ impl DecodedCopies {
     /// The text of `raw`, or at least the first `enough` bytes of it.
     pub async fn start(&self, slot: &Slot, raw: &Input, enough: u64) -> Result<Input> {
         let Some(next_kind) = Unpacker::next_kind(slot.kind) else {
-            return self.decode(raw, slot.kind, &slot.settings, enough, 0).await;
+            return self.decode(slot, raw, slot.kind, enough, 0).await;
         };
-        let unpacked = self.decode(raw, slot.kind, &slot.settings, u64::MAX, 0).await?;
-        self.decode(&unpacked, next_kind, &slot.settings, enough, unpacked.len()).await
+        let unpacked = self.decode(slot, raw, slot.kind, u64::MAX, 0).await?;
+        self.decode(slot, &unpacked, next_kind, enough, unpacked.len()).await
     }
 
     /// The caller itself holds `held` bytes of the room, and so they are not waited for.
-    async fn decode(
-        &self,
-        raw: &Input,
-        kind: Kind,
-        settings: &Settings,
-        enough: u64,
-        held: u64,
-    ) -> Result<Input> {
+    async fn decode(&self, slot: &Slot, raw: &Input, kind: Kind, enough: u64, held: u64) -> Result<Input> {
         loop {
-            let mut unpacker = Unpacker::new(raw, kind, settings)?;
-            let mut file = self
+            let mut unpacker = Unpacker::new(raw, kind, &slot.settings)?;
+            let file = self
                 .scratch
                 .create()
                 .map_err(|cause| Fault::io("make a file for the decoded copy", cause))?;
+            let file = Arc::new(file);
+            if enough == u64::MAX {
+                *slot.unfinished.lock() = Arc::downgrade(&file);
+            }
             let Err(error) =
-                self.unpack(&mut unpacker, &mut file, enough, Unpacker::weight(kind, raw.len())).await?
+                self.unpack(&mut unpacker, &file, enough, Unpacker::weight(kind, raw.len())).await?
             else {
                 self.decodes.fetch_add(1, Relaxed);
                 let len = file.len();
-                let mut input = Input::new(Arc::new(file), len, Arc::default());
+                let mut input = Input::new(file, len, Arc::default());
                 unpacker.describe(&mut input);
                 return Ok(input);
             };
@@ -160,7 +170,7 @@ impl DecodedCopies {
     async fn unpack(
         &self,
         unpacker: &mut Unpacker,
-        file: &mut ScratchFile,
+        file: &ScratchFile,
         enough: u64,
         weight: u64,
     ) -> Result<Result<(), AppendError>> {

@@ -45,6 +45,8 @@ type MeasureCall = Call<Arc<Twin>, Arc<MeasureTask>>;
 pub(crate) enum Purpose {
     Size,
     Read,
+    /// A reader is likely to come, and nobody waits yet.
+    Ahead,
 }
 
 /// What a caller wants if the source is removed or replaced while it is measured.
@@ -165,6 +167,10 @@ impl Engine {
         block_on(described).map_err(|fault| fault.at(&spec.source.path()))
     }
 
+    pub fn threads(&self) -> usize {
+        self.resources.pool.threads()
+    }
+
     fn callers_queue(&self) -> JobQueue {
         self.resources.pool.queue(Priority::Awaited)
     }
@@ -191,14 +197,15 @@ impl Engine {
         };
         let close_enough = self.measures.running().into_iter().find(|call| is_close_enough(&call.info));
         let key = close_enough.map_or_else(|| spec.key(), |call| call.info.spec.key());
-        let waiter = self.measures.join(key, &self.callers_queue(), LIGHT, |queue| {
+        let priority = if purpose == Purpose::Ahead { Priority::ReadAhead } else { Priority::Awaited };
+        let waiter = self.measures.join(key, &self.resources.pool.queue(priority), LIGHT, |queue| {
             let task = MeasureTask::new(self.resources.clone(), spec.clone());
-            task.has_reader.store(purpose == Purpose::Read, Relaxed);
+            task.has_reader.store(purpose != Purpose::Size, Relaxed);
             let (engine, queue) = (self.clone(), queue.clone());
             (task.clone(), async move { engine.finish(&task.spec, guarded(task.run(&queue)).await) })
         });
         let task = &waiter.call.info;
-        task.has_reader.fetch_or(purpose == Purpose::Read, Relaxed);
+        task.has_reader.fetch_or(purpose != Purpose::Size, Relaxed);
         let _insisting = (if_replaced == IfReplaced::Finish).then(|| task.insisting.enter());
         // Whether it is this measure or one of an earlier version, it is abandoned no longer.
         self.cancel_abandoned(|call| call.info.spec.name == spec.name);

@@ -52,7 +52,7 @@ impl Pass for Survey<'_> {
         conversion: &Conversion,
         is_growing: bool,
     ) -> Result<(FileEvidence, Vec<Extent>)> {
-        self.resources.counters.surveys.fetch_add(1, Relaxed);
+        self.resources.counters.surveys.fetch_add((!conversion.input.is_start).into(), Relaxed);
         let (queue, observer) = (self.queue.clone(), Arc::new(Unobserved));
         pipeline::gather_evidence(
             shared_typing(source)?,

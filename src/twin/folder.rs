@@ -187,7 +187,7 @@ impl Pass for PartPass<'_> {
         conversion: &Conversion,
         is_growing: bool,
     ) -> Result<(Layout, Vec<Extent>)> {
-        self.resources.counters.measures.fetch_add(1, Relaxed);
+        self.resources.counters.measures.fetch_add((!conversion.input.is_start).into(), Relaxed);
         let measure = Measure {
             queue: self.queue.clone(),
             observer: self.observer.clone(),

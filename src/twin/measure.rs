@@ -264,7 +264,7 @@ impl Pass for LayoutPass<'_> {
         conversion: &Conversion,
         is_growing: bool,
     ) -> Result<(Layout, Vec<Extent>)> {
-        self.task.resources.counters.measures.fetch_add(1, Relaxed);
+        self.task.resources.counters.measures.fetch_add((!conversion.input.is_start).into(), Relaxed);
         let measure = Measure {
             queue: self.queue.clone(),
             observer: self.task.clone(),

@@ -1,10 +1,13 @@
 //! An open source, and the care that it takes to read one that others may be writing.
 
 use std::fs::File;
+use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_lite::future::or;
 use futures_timer::Delay;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,6 +27,8 @@ use crate::pool::{JobQueue, pause};
 /// How long a file that ends in mid-record is watched for more, if no writer is seen to have it open.
 const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 5;
+/// The least new text that is worth a pass while the rest is being decoded.
+const HEAD_START: u64 = 17 << 20;
 /// A pass over so few bytes takes about as long as storing its output, so no caller waits for the disk.
 const SMALL: u64 = 1 << 20;
 
@@ -131,15 +136,50 @@ impl Source {
         }
     }
 
+    /// Decoding takes one processor, so the others run `pass` over the text so far. Each such pass carries on from
+    /// the checkpoint of the one before, as for a log, and so will the one over the whole text.
+    async fn copy_with_head_start(
+        &self,
+        to: Format,
+        pass: &impl Pass,
+        queue: &JobQueue,
+    ) -> Result<Option<DecodedCopy>> {
+        let takes_head_start = self.seen.kind.text_reader().is_some_and(|reader| reader.takes_head_start);
+        let Some(slot) = self.slot()?.filter(|_| takes_head_start && queue.threads() > 1) else {
+            return self.copy(queue).await;
+        };
+        let mut copy = pin!(self.copy(queue));
+        let mut enough = HEAD_START;
+        loop {
+            let start = async {
+                loop {
+                    Delay::new(Duration::from_millis(5)).await;
+                    if let Some(start) = slot.start_so_far().filter(|start| start.len() >= enough) {
+                        return ControlFlow::Continue(start);
+                    }
+                }
+            };
+            let start = match or(async { ControlFlow::Break(copy.as_mut().await) }, start).await {
+                ControlFlow::Break(copy) => return copy,
+                ControlFlow::Continue(start) => start,
+            };
+            // Each pass checks all the text before its checkpoint, so they must get fewer.
+            enough = start.len() + HEAD_START.max(start.len() / 4);
+            if pass.run(&self.seen, &self.conversion_of(Some(start), to), true).await.is_err() {
+                return copy.await;
+            }
+        }
+    }
+
     /// For rendering what was measured, or for a source that is not text. Only [`Self::read`] decides whether
     /// a packed text may break off.
     pub async fn conversion(&self, to: Format, queue: &JobQueue) -> Result<Conversion> {
-        Ok(self.conversion_of(self.copy(queue).await?.as_ref(), to))
+        Ok(self.conversion_of(self.copy(queue).await?.map(|copy| copy.text), to))
     }
 
-    fn conversion_of(&self, copy: Option<&DecodedCopy>, to: Format) -> Conversion {
+    fn conversion_of(&self, decoded: Option<Input>, to: Format) -> Conversion {
         Conversion {
-            input: copy.map_or(&self.raw, |copy| &copy.text).clone(),
+            input: decoded.unwrap_or_else(|| self.raw.clone()),
             from: self.seen.kind,
             to,
             settings: self.seen.settings.clone(),
@@ -261,8 +301,8 @@ impl Source {
     async fn read_once<P: Pass>(&mut self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
         self.settle().await;
         let is_text = self.seen.kind.is_lines();
-        let copy = self.copy(queue).await?;
-        let conversion = self.conversion_of(copy.as_ref(), to);
+        let copy = self.copy_with_head_start(to, pass, queue).await?;
+        let conversion = self.conversion_of(copy.as_ref().map(|copy| copy.text.clone()), to);
         let len = conversion.input.len();
         let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
         let truncation = conversion.input.truncation.as_ref();

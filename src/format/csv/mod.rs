@@ -37,6 +37,7 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
     reader: Reader::Text(TextReader {
         survey: |survey| Box::pin(read::survey(survey)),
         open: read::open,
+        takes_head_start: true,
         shared_typing: Some(SharedTyping {
             header: read::header_of,
             gather_evidence: |survey| Box::pin(read::gather_evidence(survey)),
@@ -48,6 +49,7 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
 pub(super) const SHEET_READER: TextReader = TextReader {
     survey: |survey| Box::pin(read::survey_sheet(survey)),
     open: read::open,
+    takes_head_start: false,
     shared_typing: None,
 };
 

@@ -27,6 +27,7 @@ pub(super) static LINES: SourceFormat = SourceFormat {
     reader: Reader::Text(TextReader {
         survey: |survey| Box::pin(read::survey(survey, read::LoneObject::IsRow)),
         open: read::open,
+        takes_head_start: false,
         shared_typing: None,
     }),
 };
@@ -43,6 +44,7 @@ pub(super) static DOCUMENT: SourceFormat = SourceFormat {
     reader: Reader::Text(TextReader {
         survey: |survey| Box::pin(read::survey(survey, read::LoneObject::IsNoTable)),
         open: read::open,
+        takes_head_start: false,
         shared_typing: None,
     }),
 };

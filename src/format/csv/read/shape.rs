@@ -1,6 +1,9 @@
 //! The shape of a CSV source: its dialect, its column names, and where its data starts and ends.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
 
 use super::MAX_RECORD;
 use super::chunk::Flaw;
@@ -9,9 +12,11 @@ use super::notes::{Diagnostics, line_word};
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
+use crate::digest::Digest;
 use crate::error::{Fault, Result, counted};
 use crate::infer::cell::Classifier;
 use crate::infer::{Header, Place};
+use crate::lru::WeightedLru;
 use crate::model::{Input, misnamed, names, recognise};
 use crate::settings::Settings;
 
@@ -20,6 +25,12 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 const FENCE: &[u8] = b"```";
 const FIRST_SAMPLE: u64 = 64 << 10;
 
+/// The shapes of the latest samples. A source with siblings is read for its header, its evidence and its twin,
+/// and for a small one, finding its shape is most of each.
+static KNOWN: LazyLock<Mutex<WeightedLru<Digest, Shape>>> =
+    LazyLock::new(|| Mutex::new(WeightedLru::new(8 << 20, 0)));
+
+#[derive(Clone)]
 pub(super) struct Shape {
     pub dialect: Dialect,
     /// Trimmed. Blank where the file gives none.
@@ -49,7 +60,7 @@ impl Shape {
         loop {
             let text = input.read(0..len.min(end))?;
             let is_last = len >= end;
-            if let Some(mut shape) = Self::from_sample(input, &text, is_last, settings)? {
+            if let Some(mut shape) = Self::recall_or_find(input, &text, is_last, settings)? {
                 let data = shape.data.start..end;
                 let is_fenced = text.strip_prefix(BOM).unwrap_or(&text).starts_with(FENCE)
                     && input
@@ -69,6 +80,23 @@ impl Shape {
             }
             len = (len * 8).min(MAX_RECORD as u64 + FIRST_SAMPLE);
         }
+    }
+
+    fn recall_or_find(
+        input: &Input,
+        text: &[u8],
+        is_last: bool,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
+        let sheet = input.sheet.as_ref().map(|sheet| (sheet.width, &sheet.notes));
+        let key = Digest::of(&(Digest::of_bytes(text), is_last, settings, sheet));
+        if let Some(known) = KNOWN.lock().get(&key) {
+            return Ok(Some(known.clone()));
+        }
+        Ok(Self::from_sample(input, text, is_last, settings)?.inspect(|shape| {
+            let weight: usize = shape.names.iter().chain(&shape.notes).map(|text| 48 + text.len()).sum();
+            KNOWN.lock().put(key, shape.clone(), 256 + weight as u64);
+        }))
     }
 
     /// `None` asks for a longer sample.

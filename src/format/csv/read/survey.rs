@@ -88,8 +88,8 @@ struct Pass<'a> {
     findings: Findings,
     /// Each with its number of rows.
     chunks: Vec<(Extent, u64)>,
-    /// What the findings were before the last of those chunks, which an append would change.
-    settled: Option<Findings>,
+    /// How many of those chunks no more text would change, and the findings in them.
+    settled: Option<(usize, Findings)>,
     fatal: Option<(Flaw, Place)>,
     notes: Vec<String>,
 }
@@ -123,12 +123,14 @@ impl<'a> Pass<'a> {
         Ok(pass)
     }
 
+    fn settle(&mut self) {
+        self.settled = Some((self.chunks.len(), self.findings.clone()));
+    }
+
     fn leave_checkpoint(&mut self) {
-        if let (Some(findings), [chunks @ .., _]) = (self.settled.take(), &self.chunks[..])
-            && !chunks.is_empty()
-        {
+        if let Some((count @ 1.., findings)) = self.settled.take() {
             let reading = reading_key(&self.reader.grammar, &self.shape);
-            let checkpoint = Checkpoint { reading, findings, chunks: chunks.to_vec() };
+            let checkpoint = Checkpoint { reading, findings, chunks: self.chunks[..count].to_vec() };
             self.survey.listener.checkpoint(serialized(&checkpoint).into());
         }
     }
@@ -211,14 +213,14 @@ impl<'a> Pass<'a> {
         })
     }
 
-    /// Reads the chunks that follow those that it has.
+    /// Reads the chunks that follow those that it has. Of the start of a text, it reads only whole ones.
     async fn read_chunks(&mut self, mode: ReadMode) -> Result<()> {
-        let data = self.shape.data.clone();
+        let (data, is_start) = (self.shape.data.clone(), self.survey.input.is_start);
         let start = self.chunks.last().map_or(data.start, |(last, _)| last.range.end);
         let mut plan =
             Arc::new(if self.chunks.is_empty() { self.first_plan(mode)? } else { self.decide().plan });
         let mut cuts = cuts(data.clone(), self.shape.names.len(), self.reader.settings.row_group_size)
-            .filter(|cut| cut.end > start)
+            .filter(|cut| cut.end > start && !(is_start && cut.end == data.end))
             .map(|cut| cut.start.max(start)..cut.end);
         let mut is_careful = self.shape.has_broken_lines;
         let mut running: VecDeque<(u64, Task<Part>)> = VecDeque::new();
@@ -229,13 +231,16 @@ impl<'a> Pass<'a> {
                 running.push_back((cut.end, self.spawn(cut, guess, &plan, mode)));
             }
             let Some((limit, task)) = running.pop_front() else {
+                if is_start {
+                    self.settle();
+                }
                 return Ok(());
             };
             // One record can be longer than a chunk.
             if limit <= next {
                 continue;
             }
-            self.settled = Some(self.findings.clone());
+            self.settle();
             let mut part = task.await?;
             while part.chunk.extent.range.start != next || part.chunk.widest > part.fields {
                 if part.chunk.extent.range.start == next {
