@@ -112,7 +112,8 @@ def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
     folder = data.linked("five", {f"{n}{source.suffix}": source for n, source in enumerate(sources)})
 
     def trial() -> float:
-        with mounted(folder, "--threads", "2") as mount:
+        # These readers would not fill the default cache, which would hide what is above it.
+        with mounted(folder, "--threads", "2", "--cache-size", "128MiB") as mount:
             twins = [mount.path / twin_name(source) for source in folder.iterdir()] * 3
             readers = [subprocess.Popen(["cat", twin], stdout=subprocess.DEVNULL) for twin in twins]
             if {reader.wait(timeout=1800) for reader in readers} != {0}:
@@ -120,7 +121,7 @@ def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
             return mount.mib_above_cache()
 
     peak = statistics.median(trial() for _ in range(args.runs))
-    yield Row("peak memory above the cache: 2 threads, 15 readers, 5 twins", peak, 256, 128, unit=" MiB")
+    yield Row("peak memory above a 128 MiB cache: 2 threads, 15 readers, 5 twins", peak, 256, 128, unit=" MiB")
 
 
 def threads(data: Data, args: argparse.Namespace) -> Iterator[Row]:

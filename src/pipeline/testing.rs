@@ -58,7 +58,7 @@ pub(super) fn layout_on(pool: &Pool, conversion: &Conversion) -> Result<Layout> 
         observer,
         salt: Digest::of(&0),
         shared_schema: None,
-        is_growing: false,
+        is_growing: conversion.input.is_start,
     };
     let measured = conversion.clone();
     let (layout, _) = block_on(queue.spawn(LIGHT, async move { super::measure(&measured, &measure).await }))?;

@@ -153,6 +153,50 @@ fn a_render_refuses_source_bytes_that_have_changed() {
 }
 
 #[test]
+fn passes_over_the_start_of_a_text_do_not_change_its_twin() {
+    #[derive(Default)]
+    struct Latest(parking_lot::Mutex<Option<Bytes>>);
+    impl CheckpointStore for Latest {
+        fn load(&self, _: Digest) -> Option<Bytes> {
+            self.0.lock().clone()
+        }
+
+        fn store(&self, _: Digest, checkpoint: Bytes) {
+            *self.0.lock() = Some(checkpoint);
+        }
+    }
+    let rows: String = (0..400).map(|row| format!("{row},\"two\n{row} lines\"\n")).collect();
+    for last_row in ["", "0.5,late\n"] {
+        let text = format!("n,note\n{rows}{last_row}");
+        let of = |text: &str| conversion(text.as_bytes(), kind("csv"), &["row_group_size=1000"]);
+        let expected = twin(&of(&text)).unwrap();
+        for first in (3000..3040).chain([text.len() - 1]) {
+            let store = Arc::new(Latest::default());
+            for len in [first, text.len().min(first + 2000)] {
+                let mut start = Conversion { checkpoints: Some(store.clone()), ..of(&text[..len]) };
+                start.input.is_start = true;
+                layout(&start).unwrap();
+                assert!(store.0.lock().is_some());
+            }
+            assert!(
+                twin(&Conversion { checkpoints: Some(store), ..of(&text) }).unwrap() == expected,
+                "{first}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_page_that_snappy_would_not_shrink_is_stored_as_it_is() {
+    let hashes: Vec<String> = (0..5000).map(|row| Digest::of(&row).to_string()).collect();
+    let text = format!("hash\n{}\n", hashes.join("\n"));
+    let (parquet, _) = twin(&conversion(text.as_bytes(), kind("csv"), &[])).unwrap();
+    assert_eq!(memchr::memmem::find_iter(&parquet, &32_u32.to_le_bytes()).count(), hashes.len());
+    let read = from_parquet(parquet);
+    assert_eq!(read[0].as_any().downcast_ref::<StringArray>().unwrap(), &StringArray::from(hashes));
+}
+
+#[test]
 fn a_schema_past_the_depth_limit_is_refused_before_it_is_parsed() {
     let chain = |depth: usize| [vec![1; depth], vec![0]].concat();
     assert!(check_outline(&chain(MAX_DEPTH)).is_ok());

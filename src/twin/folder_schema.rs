@@ -7,12 +7,12 @@ use std::sync::Arc;
 use super::evidence::evidence_of;
 use super::part_list::{Part, PartList, Table};
 use super::partition::Partitions;
-use super::resources::Resources;
+use super::resources::{Keep, Resources};
 use super::source::{Pass, Source};
 use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, Result, printable, shown};
-use crate::format::DEFAULT_TWINS;
+use crate::format::{DEFAULT_TWINS, Packing};
 use crate::infer::{FileEvidence, SharedSchema};
 use crate::model::{Conflict, Constant, Extent, Field, FieldKind, LeafType, Repetition, unify};
 use crate::pipeline::{self, Conversion, Measure, Unobserved};
@@ -236,6 +236,12 @@ impl Pass for SchemaPass<'_> {
 
     fn key(&self, source: &SourceFile) -> Digest {
         Digest::of(&("schema", source.key(), self.only_filled))
+    }
+
+    fn keep(&self, source: &SourceFile) -> Keep {
+        let reads_only_footer =
+            source.kind.text_reader().is_none() && source.kind.packing == Packing::Plain && !self.only_filled;
+        if reads_only_footer { Keep::InMemory } else { Keep::after_pass_over(source.most_bytes()) }
     }
 
     async fn run(

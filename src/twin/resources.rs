@@ -55,10 +55,17 @@ pub(super) struct Resources {
 /// Where something that took a pass over a source is kept.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Keep {
-    /// Its source has already changed, so no later mount will ask for it.
+    /// No later mount will ask for it, or it is found again sooner than it is stored.
     InMemory,
     OnDisk,
     OnDiskLater,
+}
+
+impl Keep {
+    /// A pass over few bytes takes about as long as storing its output, so no caller waits for the disk.
+    pub fn after_pass_over(bytes: u64) -> Self {
+        if bytes <= 1 << 20 { Self::OnDiskLater } else { Self::OnDisk }
+    }
 }
 
 impl Resources {

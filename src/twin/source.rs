@@ -29,8 +29,6 @@ const PAUSE_IN_WRITING: Duration = Duration::from_millis(250);
 const ATTEMPTS: usize = 5;
 /// The least new text that is worth a pass while the rest is being decoded.
 const HEAD_START: u64 = 17 << 20;
-/// A pass over so few bytes takes about as long as storing its output, so no caller waits for the disk.
-const SMALL: u64 = 1 << 20;
 
 pub(super) struct Source {
     /// With the stamp that it had when it was opened.
@@ -58,6 +56,11 @@ pub(super) trait Pass: Sync {
 
     /// Where the output for this version of a source is cached.
     fn key(&self, source: &SourceFile) -> Digest;
+
+    /// Where that is kept if the version lasts.
+    fn keep(&self, source: &SourceFile) -> Keep {
+        Keep::after_pass_over(source.most_bytes())
+    }
 
     /// Returns the output and, for a source of text, every stretch of it that was read. With `is_growing`
     /// the source is being appended to, so its last record may be unfinished.
@@ -278,10 +281,7 @@ impl Source {
                     let output = Arc::new(output);
                     match (source.is_unfinished, source.change()) {
                         (true, _) => resources.store(unfinished_key, &output, Keep::InMemory),
-                        (false, Change::None) if source.seen.most_bytes() <= SMALL => {
-                            resources.store(key, &output, Keep::OnDiskLater);
-                        }
-                        (false, Change::None) => resources.store(key, &output, Keep::OnDisk),
+                        (false, Change::None) => resources.store(key, &output, pass.keep(&source.seen)),
                         (false, _) => resources.store(key, &output, Keep::InMemory),
                     }
                     return Ok(Found { source, output, is_new: true });

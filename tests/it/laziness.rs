@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
-use crate::observe::until_asleep;
+use crate::observe::{until_asleep, until_idle};
 use crate::support::*;
 
 #[test]
@@ -74,6 +75,35 @@ fn eight_concurrent_readers_cause_one_measure() {
         (1, 0),
         "the first reader pays for one conversion"
     );
+}
+
+#[test]
+fn a_stat_keeps_the_text_for_the_read_that_follows_but_warm_makes_none() {
+    let csv = table(50_000, 0);
+    let parquet = parquet_of(&csv, &[]);
+    let site = Site::with(&[("a.parquet", &parquet), ("b.parquet", &parquet)]).mount("");
+    site.run("stat mnt/a.csv");
+    assert!(site.read("a.csv") == csv);
+    assert_eq!(site.counter("renders"), 0);
+    site.run("$TWINFS warm mnt/b.parquet");
+    assert!(site.read("b.csv") == csv);
+    assert_ne!(site.counter("renders"), 0);
+}
+
+#[test]
+fn small_twins_are_measured_a_little_ahead_of_a_program_that_walks_their_folder() {
+    let site = Site::new();
+    for file in 100..300 {
+        site.write(format!("{file}.csv"), table(10, file));
+    }
+    let site = site.mount("");
+    site.run("cd mnt; stat 290.parquet 250.parquet 251.parquet 252.parquet");
+    until_idle(site.pid(), Duration::from_secs(30));
+    assert_eq!(site.counter("measures"), 4);
+    site.run("cd mnt; stat 10?.parquet");
+    until_idle(site.pid(), Duration::from_secs(30));
+    assert!((30..=60).contains(&site.counter("measures")), "{}", site.status());
+    assert!(site.read("120.parquet") == site.converted("120.csv", &[]));
 }
 
 #[test]

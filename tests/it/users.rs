@@ -36,8 +36,11 @@ fn set_acl(site: &Site, name: &str, (user, rights): (u32, u16), group: u16, othe
 fn a_file_with_an_acl_shows_only_the_rights_that_every_entry_grants() {
     let site = Site::with(&[("denied.csv", b"a,b\n1,2\n"), ("granted.csv", b"a,b\n1,2\n")]);
     set_acl(&site, "denied.csv", (65534, 0), 4, 4);
-    set_acl(&site, "granted.csv", (65534, 4), 4, 4);
     let site = site.mount("");
+    // What is known of a file with no ACL must not outlast the setting of one.
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    assert_eq!(site.mounted("granted.csv").metadata().unwrap().mode() & 0o077, 0o044);
+    set_acl(&site, "granted.csv", (65534, 4), 4, 4);
     for (name, rights) in
         [("denied.csv", 0), ("denied.parquet", 0), ("granted.csv", 4), ("granted.parquet", 4)]
     {

@@ -140,3 +140,16 @@ fn the_fast_splitter_declines_what_it_could_misread() {
         assert!(fast::split(text.as_bytes(), COMMA, 2, &mut Vec::new()).is_none(), "{text:?}");
     }
 }
+
+#[test]
+fn undoubling_by_blocks_agrees_with_unquoting() {
+    let mut rng = StdRng::seed_from_u64(5);
+    for _ in 0..2000 {
+        let share = rng.random_range(0.0..1.0);
+        let pieces = (0..rng.random_range(0..200)).map(|_| if rng.random_bool(share) { "\"\"" } else { "a" });
+        let field = format!("\"{}\"", pieces.collect::<String>()).into_bytes();
+        let (text, mut content) = ([&field[..], &[b'"'; SLACK]].concat(), Vec::new());
+        undouble(crate::simd::Baseline, &text, 1..field.len() - 1, b'"', &mut content);
+        assert_eq!(content, *unquote(&field, Some(b'"')).0);
+    }
+}
