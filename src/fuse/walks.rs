@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_lite::future::block_on;
+use futures_lite::future::{block_on, or};
+use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use crate::fs::Location;
@@ -94,7 +95,14 @@ impl Walks {
                 && self.engine.known(&spec).is_none()
             {
                 // The outcome is remembered, and a fault is for whoever asks.
-                let _ = block_on(self.engine.open(*spec, Purpose::Ahead, IfReplaced::GiveUp));
+                let measured =
+                    async { _ = self.engine.open(*spec, Purpose::Ahead, IfReplaced::GiveUp).await };
+                // A small source can stand for a huge table, and nobody has asked for those.
+                let given_up = async {
+                    Delay::new(PAUSE).await;
+                    self.state.lock().waiting.clear();
+                };
+                block_on(or(measured, given_up));
             }
         }
     }

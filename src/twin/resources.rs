@@ -100,7 +100,9 @@ impl Resources {
     /// How much of the memory cache one twin may fill as it is measured or streamed. Segments that are not worth
     /// the disk are made again about as fast as the kernel finds fresh memory to keep them in.
     pub fn room_for(&self, to: Format) -> u64 {
-        self.memory.limit() / 4 * if to.sink().cache_on_disk { 3 } else { 1 }
+        const ALWAYS_WORTH_KEEPING: u64 = 128 << 20;
+        let quarter = self.memory.limit() / 4;
+        if to.sink().cache_on_disk { 3 * quarter } else { ALWAYS_WORTH_KEEPING.clamp(quarter, 3 * quarter) }
     }
 
     pub fn cache_segment(&self, key: Digest, bytes: Bytes) {
