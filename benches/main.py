@@ -121,7 +121,9 @@ def memory(data: Data, args: argparse.Namespace) -> Iterator[Row]:
             return mount.mib_above_cache()
 
     peak = statistics.median(trial() for _ in range(args.runs))
-    yield Row("peak memory above a 128 MiB cache: 2 threads, 15 readers, 5 twins", peak, 256, 128, unit=" MiB")
+    yield Row(
+        "peak memory above a 128 MiB cache: 2 threads, 15 readers, 5 twins", peak, 256, 128, unit=" MiB"
+    )
 
 
 def threads(data: Data, args: argparse.Namespace) -> Iterator[Row]:

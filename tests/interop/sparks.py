@@ -1,9 +1,15 @@
 """What every Spark process here is given: loopback only, UTC, and a JVM that starts quickly."""
 
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyspark
+import pytest
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from harness import PATIENCE
 
 HOME = Path(pyspark.__file__).parent
 LOOPBACK = "127.0.0.1"
@@ -39,3 +45,22 @@ def settings(folder: Path) -> dict[str, str]:
 
 def flags(settings: dict[str, str]) -> list[str]:
     return [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
+
+
+@contextmanager
+def session(master, settings):
+    """A session with Hive's classes, in a JVM of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ENVIRONMENT.items():
+            patch.setenv(name, value)
+        spark = SparkSession.builder.master(master).enableHiveSupport().config(map=settings).getOrCreate()
+    gateway = spark.sparkContext._gateway
+    try:
+        yield spark
+    finally:
+        spark.stop()
+        gateway.shutdown()
+        gateway.proc.stdin.close()
+        gateway.proc.wait(PATIENCE)
+        # PySpark would hand the next session the JVM that has just ended.
+        SparkContext._gateway = SparkContext._jvm = None

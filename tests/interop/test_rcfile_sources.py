@@ -7,10 +7,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import SparkSession
 
 import sparks
-from harness import PATIENCE, TWINFS, attempt, run
+from harness import TWINFS, attempt, run
 
 SERDES = {"text": "ColumnarSerDe", "binary": "LazyBinaryColumnarSerDe"}
 HADOOP = "org.apache.hadoop.io.compress"
@@ -124,18 +123,8 @@ def tables(tmp_path_factory):
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
         "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     }
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in sparks.ENVIRONMENT.items():
-            patch.setenv(name, value)
-        spark = SparkSession.builder.master("local[1]").enableHiveSupport().config(map=settings).getOrCreate()
-    gateway = spark.sparkContext._gateway
-    try:
+    with sparks.session("local[1]", settings) as spark:
         return {table.path.stem: table for table in write_tables(spark, home)}
-    finally:
-        spark.stop()
-        gateway.shutdown()
-        gateway.proc.stdin.close()
-        gateway.proc.wait(PATIENCE)
 
 
 def assert_twin_holds(table, folder, *flags):

@@ -7,11 +7,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from pyarrow import orc
-from pyspark.sql import SparkSession
 
 import samples
 import sparks
-from harness import PATIENCE, SMALL_ROW_GROUPS, TWINFS, attempt, ddl, run, write
+from harness import SMALL_ROW_GROUPS, TWINFS, attempt, ddl, run, write
 
 ONLY_PARQUET = ("--only", "parquet")
 HIVE = (*ONLY_PARQUET, "--set", "profile=hive")
@@ -32,20 +31,11 @@ TRIP_TYPES = [
 
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
-    builder = SparkSession.builder.master("local[2]").enableHiveSupport()
     settings = sparks.settings(tmp_path_factory.mktemp("spark"))
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in sparks.ENVIRONMENT.items():
-            patch.setenv(name, value)
-        session = builder.config(
-            map=settings | {"spark.sql.hive.convertMetastoreParquet": "false"}
-        ).getOrCreate()
-    gateway = session.sparkContext._gateway
-    yield session
-    session.stop()
-    gateway.shutdown()
-    gateway.proc.stdin.close()
-    gateway.proc.wait(PATIENCE)
+    with sparks.session(
+        "local[2]", settings | {"spark.sql.hive.convertMetastoreParquet": "false"}
+    ) as session:
+        yield session
 
 
 @pytest.fixture
