@@ -178,6 +178,7 @@ impl<T, E: Into<io::Error>> IoContext<T> for Result<T, E> {
 #[derive(Debug, Clone)]
 pub(crate) struct TextFault {
     pub line: u64,
+    pub offset: u64,
     /// What was expected and what was found.
     pub problem: String,
     /// The line itself, already cut short and printable.
@@ -191,26 +192,43 @@ impl fmt::Display for TextFault {
         write!(f, "line {}: {}.", self.line, self.problem)?;
         write!(f, " The line: {} (read with {}).", self.excerpt, self.dialect)?;
         match &self.remedy {
-            Some(remedy) => write!(f, " To {}, set {}", remedy.effect, remedy.setting),
+            Some(remedy) => write!(f, " {remedy}"),
             None => Ok(()),
         }
     }
 }
 
-/// A setting that would mend a fault.
-#[derive(Debug, Clone)]
+/// A setting that would mend a fault or a doubt.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Remedy {
     /// Completes "To ..., set".
-    pub effect: &'static str,
-    /// One line of TOML.
+    pub effect: String,
+    /// Lines of TOML.
     pub setting: String,
 }
 
-/// Escapes control characters, and the marks that reorder or break a line on screen.
+impl Remedy {
+    pub fn new(effect: impl Into<String>, setting: impl Into<String>) -> Self {
+        Self { effect: effect.into(), setting: setting.into() }
+    }
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "To {}, set {}", self.effect, self.setting.replace('\n', " and "))
+    }
+}
+
+/// Control characters, and the marks that reorder or break a line on screen.
+pub(crate) fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes what [`is_unprintable`].
 pub(crate) fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if is_unprintable(c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::{SettingsArgs, complain, print, print_json};
+use super::{SettingsArgs, complain, fix, print, print_json};
 use crate::error::{Fault, Result, counted, printable, shown};
 use crate::locate::Located;
 use crate::model::{Cuts, Report};
@@ -24,6 +24,9 @@ pub(super) struct Args {
     /// Print a rule that fixes today's dialect and types for tomorrow's files
     #[arg(long, conflicts_with = "json")]
     pin: bool,
+    /// Print a rule that mends what it can in how the source is read, to append to twinfs.toml
+    #[arg(long, conflicts_with_all = ["json", "pin"])]
+    fix: bool,
     #[command(flatten)]
     settings: SettingsArgs,
 }
@@ -39,6 +42,11 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     };
     warn_of_unused_settings(&args.settings, &spec)?;
     let (source, config) = (&spec.source.path(), located.tree.config_file().as_deref().map(shown));
+    if args.fix {
+        // The file that it is appended to may lack its last line end.
+        let rule = rule(&located, source, &[fix::rule_lines(&located, &spec)?]);
+        return print(format!("\n{}\n", rule.unwrap_or_default()));
+    }
     let twin = located.engine()?.open_and_wait(spec.clone(), Purpose::Size);
     let mut head = json!({ "source": shown(source), "format": spec.to, "config": config });
     match (twin, args.json) {

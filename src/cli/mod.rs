@@ -4,6 +4,7 @@ mod background;
 mod convert;
 mod ddl;
 mod explain;
+mod fix;
 mod fstab;
 mod log;
 mod mount;

@@ -5,10 +5,22 @@ use chrono::format::{Item, StrftimeItems};
 use super::marks::{self, Marks, style, styled};
 use super::number::Number;
 use super::reading::Reading;
-use super::temporal::Moment;
+use super::temporal::{Moment, time_of_day};
 use crate::settings::{ColumnType, NumberStyle, Settings};
 
-const NULL_WORDS: [&[u8]; 4] = [b"NA", b"N/A", b"NULL", b"\\N"];
+/// The usual null words, each with its mark.
+const NULL_WORDS: [(&[u8], Marks); 4] = [
+    (b"NA", marks::NULL_SPELLINGS[0]),
+    (b"N/A", marks::NULL_SPELLINGS[1]),
+    (b"NULL", marks::NULL_SPELLINGS[2]),
+    (DATABASE_NULL, 0),
+];
+/// No text is spelled so, and so it is null in a text column too.
+const DATABASE_NULL: &[u8] = b"\\N";
+
+/// The words for false and true. All but the first pair need their column to be pinned.
+const BOOLEANS: [[&[u8]; 2]; 6] =
+    [[b"false", b"true"], [b"f", b"t"], [b"no", b"yes"], [b"n", b"y"], [b"off", b"on"], [b"0", b"1"]];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Class {
@@ -24,6 +36,8 @@ enum Form<'a> {
     /// In each [`NumberStyle`].
     Number([Option<Number<'a>>; 2]),
     Moment(Moment),
+    /// In microseconds from midnight.
+    Time(i64),
     Text,
 }
 
@@ -42,9 +56,12 @@ pub(crate) enum Value {
 }
 
 /// The settings that bear on single cells.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Classifier {
-    null_values: Option<Vec<String>>,
+    /// The words that the settings make null.
+    null_values: Vec<String>,
+    /// They stand in the place of the usual ones.
+    lacks_usual_nulls: bool,
     date_formats: Vec<Vec<Item<'static>>>,
 }
 
@@ -52,33 +69,56 @@ impl Classifier {
     pub fn new(settings: &Settings) -> Self {
         let formats =
             settings.date_format.iter().filter_map(|format| StrftimeItems::new(format).parse_to_owned().ok());
-        Self { null_values: settings.null_values.clone(), date_formats: formats.collect() }
+        Self {
+            null_values: settings.null_values.clone().unwrap_or_default(),
+            lacks_usual_nulls: settings.null_values.is_some(),
+            date_formats: formats.collect(),
+        }
+    }
+
+    /// For a column in which `words` are null as well.
+    pub fn with_nulls(&self, words: &[String]) -> Self {
+        Self { null_values: [&self.null_values, words].concat(), ..self.clone() }
     }
 
     /// Whether cells mean what the quick readers take them to mean.
     pub fn is_usual(&self) -> bool {
         let is_word = |word: &String| !word.bytes().any(|byte| byte.is_ascii_digit());
-        self.date_formats.is_empty() && self.null_values.iter().flatten().all(is_word)
+        self.date_formats.is_empty() && self.null_values.iter().all(is_word)
     }
 
     pub fn has_null_values(&self) -> bool {
-        self.null_values.is_some()
+        !self.null_values.is_empty()
     }
 
     /// Whether `null_values` lists this text. Unquoted, it is then null in a text column too.
     pub fn is_listed_null(&self, text: &[u8]) -> bool {
-        self.null_values.iter().flatten().any(|word| word.as_bytes() == text)
+        self.null_values.iter().any(|word| word.as_bytes() == text)
+    }
+
+    /// Whether a field with no quotes is null even in a text column.
+    pub fn is_always_null(&self, text: &[u8]) -> bool {
+        self.is_listed_null(text) || (text == DATABASE_NULL && !self.lacks_usual_nulls)
     }
 
     /// Reads a field's content. A pinned column takes cells of its own type alone, but more freely.
     pub fn classify<'a>(&self, text: &'a [u8], pin: Option<ColumnType>) -> Cell<'a> {
-        let text = text.trim_ascii();
-        let is_null = match self.null_values {
-            Some(_) => self.is_listed_null(text),
-            None => NULL_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text)),
-        };
-        if is_null || text.is_empty() {
+        let text = pin
+            .filter(|&pin| pin != ColumnType::Text)
+            .and_then(|_| text_of_formula(text))
+            .unwrap_or(text)
+            .trim_ascii();
+        if text.is_empty() || self.is_listed_null(text) {
             return Cell { form: Form::NullWord, marks: marks::NULL_WORD };
+        }
+        let usual_null = NULL_WORDS.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        if let Some((_, spelling)) = usual_null.filter(|_| !self.lacks_usual_nulls) {
+            return Cell { form: Form::NullWord, marks: marks::NULL_WORD | spelling };
+        }
+        if pin == Some(ColumnType::Time)
+            && let Some((micros, marks)) = time_of_day(text)
+        {
+            return Cell { form: Form::Time(micros), marks: marks::NOT_BOOL | marks::NOT_NUMBER | marks };
         }
         let may_be = |is_of_class: fn(ColumnType) -> bool| pin.is_none_or(is_of_class);
         let by_pattern = || self.date_formats.iter().find_map(|pattern| Moment::parse_as(text, pattern));
@@ -90,11 +130,16 @@ impl Classifier {
             })
         };
         moment(by_pattern())
-            .or_else(|| boolean(text).filter(|_| may_be(|pin| pin == ColumnType::Bool)))
+            .or_else(|| boolean(text, pin.is_some()).filter(|_| may_be(|pin| pin == ColumnType::Bool)))
             .or_else(|| number(text, pin).filter(|_| may_be(ColumnType::is_number)))
             .or_else(|| moment(Moment::parse(text)))
             .unwrap_or_else(|| Cell { form: Form::Text, marks: marks_of_text(text) })
     }
+}
+
+/// What is between the quotes of `="00731"`.
+pub(crate) fn text_of_formula(cell: &[u8]) -> Option<&[u8]> {
+    cell.strip_prefix(b"=\"")?.strip_suffix(b"\"").filter(|text| !text.contains(&b'"'))
 }
 
 /// Engines cast more spellings than are read here: `02128`, `1_000`, `0x1F`, and a date with any time or zone.
@@ -107,7 +152,9 @@ fn marks_of_text(text: &[u8]) -> Marks {
         [b'0'..=b'9' | b'+' | b'-', ..] => fast_float2::parse::<f64, _>(text).is_ok(),
         _ => false,
     };
-    if is_number {
+    if text_of_formula(text).is_some() {
+        marks::TEXT | marks::FORMULA
+    } else if is_number {
         CASTABLE
     } else if matches!(text.get(10..12), Some([b' ' | b'T', b'0'..=b'9']))
         && text[4] == b'-'
@@ -119,8 +166,9 @@ fn marks_of_text(text: &[u8]) -> Marks {
     }
 }
 
-fn boolean(text: &[u8]) -> Option<Cell<'static>> {
-    let value = [&b"false"[..], b"true"].iter().position(|word| word.eq_ignore_ascii_case(text))?;
+fn boolean(text: &[u8], is_pinned: bool) -> Option<Cell<'static>> {
+    let mut pairs = BOOLEANS[..if is_pinned { BOOLEANS.len() } else { 1 }].iter();
+    let value = pairs.find_map(|pair| pair.iter().position(|word| word.eq_ignore_ascii_case(text)))?;
     Some(Cell { form: Form::Bool(value == 1), marks: marks::NOT_NUMBER | marks::NOT_TEMPORAL })
 }
 
@@ -152,7 +200,7 @@ impl<'a> Cell<'a> {
             Form::NullWord => return None,
             Form::Bool(_) => Class::Bool,
             Form::Number(_) => Class::Number,
-            Form::Moment(_) => Class::Temporal,
+            Form::Moment(_) | Form::Time(_) => Class::Temporal,
             Form::Text => Class::Text,
         })
     }
@@ -181,6 +229,7 @@ impl<'a> Cell<'a> {
             (Form::Moment(moment), ColumnType::Timestamp | ColumnType::Instant) => {
                 moment.micros(reading.order)? as u64
             }
+            (Form::Time(micros), ColumnType::Time) => *micros as u64,
             _ => return None,
         }))
     }

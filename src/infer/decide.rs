@@ -218,7 +218,7 @@ fn temporal(
 ) -> Result<Reading, Doubt> {
     let ruled_out = match pin {
         Some(ColumnType::Date) => marks::HAS_TIME,
-        Some(ColumnType::Timestamp) => marks::HAS_OFFSET,
+        Some(ColumnType::Timestamp | ColumnType::Time) => marks::HAS_OFFSET,
         Some(_) => marks::NO_OFFSET,
         None => 0,
     };

@@ -2,7 +2,7 @@
 
 use crate::settings::NumberStyle;
 
-pub(crate) type Marks = u32;
+pub(crate) type Marks = u64;
 
 pub const NOT_BOOL: Marks = 1 << 0;
 pub const NOT_TEMPORAL: Marks = 1 << 1;
@@ -67,6 +67,26 @@ pub const ADDRESS: Marks = 1 << 30;
 
 /// Text that no engine would cast to a number or a date, as it would `02128`.
 pub const WORD: Marks = 1 << 31;
+
+/// One for each of `NA`, `N/A` and `NULL`, which are null unless their column is text.
+pub const NULL_SPELLINGS: [Marks; 3] = [1 << 32, 1 << 33, 1 << 34];
+pub const ANY_NULL_SPELLING: Marks = 0b111 << 32;
+
+/// Of the form `3.1`, and of the form `3.10`. As labels, those two would differ.
+pub const ONE_PLACE: Marks = 1 << 35;
+pub const PADDED_PLACE: Marks = 1 << 36;
+
+/// For a fraction of so many places that ends in the digit `last`.
+#[inline(always)]
+pub fn of_places(places: usize, last: Option<&u8>) -> Marks {
+    (Marks::from(places == 1) * ONE_PLACE)
+        | (Marks::from((places == 2) & (last == Some(&b'0'))) * PADDED_PLACE)
+}
+
+/// `="00731"`, which keeps a spreadsheet from making a number of text.
+pub const FORMULA: Marks = 1 << 37;
+/// `(5)` or `5-`.
+pub const LEDGER_SIGN: Marks = 1 << 38;
 
 pub const NOT_NUMBER: Marks = in_both_styles(style::UNREAD);
 pub const TEXT: Marks = NOT_BOOL | NOT_TEMPORAL | NOT_NUMBER | WORD;

@@ -8,6 +8,7 @@ pub(crate) mod cell;
 mod decide;
 mod evidence;
 pub(crate) mod marks;
+pub(crate) mod missing;
 pub(crate) mod number;
 pub(crate) mod quick;
 mod reading;

@@ -54,6 +54,17 @@ fn take_currency(text: &mut &[u8]) -> bool {
     found.is_some()
 }
 
+/// Takes off what stands for a minus in a ledger: parentheses around `text`, or a sign after it.
+fn take_ledger_sign(text: &mut &[u8]) -> Option<u8> {
+    let (sign, rest) = match **text {
+        [b'(', ref rest @ .., b')'] => (b'-', rest),
+        [ref rest @ .., sign @ b'-'] => (sign, rest),
+        _ => return None,
+    };
+    *text = rest.trim_ascii();
+    Some(sign)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Grouping {
     None,
@@ -91,18 +102,24 @@ fn take_groups(text: &mut &[u8], mark: u8) -> Grouping {
 }
 
 impl<'a> Number<'a> {
-    /// Reads trimmed text. Unless `is_pinned`, what looks like an identifier is no number.
+    /// Reads trimmed text. Unless `is_pinned`, what looks like an identifier is no number, and neither is
+    /// `(5)` or `5-`.
     pub fn parse(mut text: &'a [u8], number_style: NumberStyle, is_pinned: bool) -> Option<Self> {
         let text = &mut text;
         let (point, group) = match number_style {
             NumberStyle::Point => (b'.', b','),
             NumberStyle::Comma => (b',', b'.'),
         };
-        let mut sign = take_sign(text);
         let mut number = Self::default();
+        let mut has_ledger_sign = false;
+        let mut any_sign = |text: &mut &[u8]| {
+            take_sign(text)
+                .or_else(|| is_pinned.then(|| take_ledger_sign(text))?.inspect(|_| has_ledger_sign = true))
+        };
+        let mut sign = any_sign(text);
         if take_currency(text) {
             number.marks |= marks::CURRENCY;
-            sign = sign.or_else(|| take_sign(text));
+            sign = sign.or_else(|| any_sign(text));
         }
         number.negative = sign == Some(b'-');
         if let Some(special) = special(text) {
@@ -161,6 +178,11 @@ impl<'a> Number<'a> {
         number.marks |=
             when(grouping == Grouping::Spaces, if has_point { marks::SPACED_PROOF } else { marks::SPACED })
                 | when(is_padded, marks::PADDED)
+                | when(has_ledger_sign, marks::LEDGER_SIGN)
+                | when(
+                    number_style == NumberStyle::Point,
+                    marks::of_places(number.fraction.len(), number.fraction.last()),
+                )
                 | when(
                     grouping == Grouping::Mark(3) && !has_point && is_address(number.whole),
                     marks::ADDRESS,

@@ -152,7 +152,8 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
         REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
         REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
     );
-    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE);
+    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE)
+        | marks::of_places(places as usize, text.get(cell.end - 1));
     Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
 }
 

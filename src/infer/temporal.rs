@@ -100,6 +100,12 @@ impl Moment {
     }
 }
 
+/// Reads trimmed text as a time with no date, in microseconds from midnight.
+pub(super) fn time_of_day(text: &[u8]) -> Option<(i64, Marks)> {
+    let mut scanner = Scanner(text);
+    scanner.time().filter(|_| scanner.0.is_empty())
+}
+
 /// Keeps a cell that does not fit `pattern` from being read in the other order.
 fn order_of(pattern: &[Item]) -> Marks {
     let mut numbers = pattern

@@ -89,6 +89,7 @@ impl Domain {
             ColumnType::Timestamp => Self::Timestamps,
             ColumnType::Instant => Self::Instants,
             ColumnType::Text => return Self::of_text(evidence),
+            ColumnType::Time => return None,
         })
     }
 

@@ -57,6 +57,11 @@ impl Input {
         self.len
     }
 
+    /// As if it ended after at most `len` bytes.
+    pub fn cut_at(&self, len: u64) -> Self {
+        Self { len: self.len.min(len), ..self.clone() }
+    }
+
     pub fn fill(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.bytes_read.fetch_add(buffer.len() as u64, Relaxed);
         let mut filled = 0;

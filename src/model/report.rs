@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::Remedy;
+
 /// What a measure found, for `explain`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Report {
@@ -12,6 +14,9 @@ pub(crate) struct Report {
     pub notes: Vec<String>,
     /// The lines of a rule that fixes this reading.
     pub pin: Vec<String>,
+    /// If the settings want them: what seems to read the source better, tried together. With these in force, there
+    /// may be more.
+    pub guesses: Vec<Remedy>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -114,6 +114,7 @@ impl LeafType {
             ColumnType::Double => Self::new(Physical::Double, Logical::Plain),
             ColumnType::Decimal { precision, scale } => Self::decimal(precision, scale),
             ColumnType::Date => Self::new(Physical::Int32, Logical::Date),
+            ColumnType::Time => Self::new(Physical::Int64, Logical::Time { unit: Unit::Micros }),
             ColumnType::Timestamp => Self::timestamp(Unit::Micros, false),
             ColumnType::Instant => Self::timestamp(Unit::Micros, true),
             ColumnType::Text => Self::TEXT,

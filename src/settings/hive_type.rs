@@ -52,18 +52,23 @@ const NAMES: &[(&str, HiveScalar)] = &[
 ];
 
 /// Reads the value of `types`.
-pub(super) fn column_types(value: &Value) -> Result<Vec<(String, HiveType)>, String> {
+pub(super) fn column_types(value: &Value) -> Result<Vec<(String, ColumnType, HiveType)>, String> {
     let table = value.as_table().ok_or("expected a table, such as { zip = \"text\" }")?;
     let wanted = || {
         let names: Vec<_> = NAMES.iter().map(|(name, _)| format!("{name:?}")).collect();
         format!(
-            "expected one of {}, or \"decimal(p,s)\" with s <= p <= 38, or a type of Hive's such as \
+            "expected one of {}, \"time\", or \"decimal(p,s)\" with s <= p <= 38, or a type of Hive's such as \
              \"varchar(9)\" or \"array<string>\"",
             names.join(", ")
         )
     };
     let entry = |(name, kind): (&String, &Value)| {
-        Ok((name.clone(), kind.as_str().and_then(HiveType::parse).ok_or_else(wanted)?))
+        // Hive has no type for a time of day.
+        if kind.as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("time")) {
+            return Ok((name.clone(), ColumnType::Time, HiveType::Scalar(HiveScalar::String)));
+        }
+        let kind = kind.as_str().and_then(HiveType::parse).ok_or_else(wanted)?;
+        Ok((name.clone(), kind.widened(), kind))
     };
     table.iter().map(entry).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! [`Settings`] is part of every cache key, so all that can change a twin's bytes belongs in it.
 
+mod delimiter;
 mod glob;
 mod hive_type;
 mod output;
@@ -13,11 +14,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
+pub(crate) use delimiter::Delimiter;
 pub(crate) use glob::compile_glob;
 pub(crate) use hive_type::{HiveScalar, HiveType};
-pub(crate) use rules::{CONFIG_NAME, Overrides, Rules, glob_for, toml_string};
+pub(crate) use rules::{CONFIG_NAME, Overrides, Rules, glob_for, toml_list, toml_string};
 pub(crate) use values::{
-    BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, SchemaScope, Serde,
+    BadRows, Binary, Codec, ColumnType, DateOrder, Escape, NumberStyle, Profile, RepeatedHeader, SchemaScope,
+    Serde,
 };
 
 /// `None` in a dialect field means that it is detected. `Some(None)` means "there is none".
@@ -26,21 +29,26 @@ pub(crate) struct Settings {
     /// The file is a CSV source whatever its extension.
     pub is_csv: bool,
     pub strict: bool,
-    pub encoding: Option<String>,
+    /// The first that the whole text is valid in is used.
+    pub encoding: Vec<String>,
     /// The name of the sheet to read, in a workbook.
     pub sheet: Option<String>,
-    pub delimiter: Option<Option<u8>>,
-    /// A space after the delimiter belongs to it. Counts only when `delimiter` is set.
-    pub spaced: bool,
+    pub delimiter: Option<Delimiter>,
     pub quote: Option<Option<u8>>,
     pub escape: Option<Escape>,
     pub comment: Option<u8>,
     pub header: Option<bool>,
     pub skip_rows: Option<u64>,
-    pub skip_footer: u64,
+    pub skip_after_header: Option<u64>,
+    pub skip_footer: Option<u64>,
+    pub repeated_header: Option<RepeatedHeader>,
+    /// The header has no name for the first field.
+    pub row_names: bool,
     pub keep_empty_rows: bool,
     pub bad_rows: BadRows,
     pub null_values: Option<Vec<String>>,
+    /// By a column's name, the words that are null there as well.
+    pub column_nulls: BTreeMap<String, Vec<String>>,
     pub date_order: Option<DateOrder>,
     pub decimal: Option<NumberStyle>,
     pub date_format: Vec<String>,
@@ -69,6 +77,8 @@ pub(crate) struct Settings {
     pub timezone: Option<String>,
     pub binary: Binary,
     pub profile: Profile,
+    /// No key sets it. The report is to hold guesses, which take several more passes.
+    pub wants_guesses: bool,
 }
 
 type Setter = fn(&mut Settings, &Value) -> Result<(), String>;
@@ -79,29 +89,34 @@ const KEYS: &[(&str, Setter)] = {
     &[
         ("format", |s, v| put(&mut s.is_csv, choice(v, &[("csv", true)]))),
         ("strict", |s, v| put(&mut s.strict, flag(v))),
-        ("encoding", |s, v| put(&mut s.encoding, encoding(v))),
+        ("encoding", |s, v| put(&mut s.encoding, encodings(v))),
         ("sheet", |s, v| put(&mut s.sheet, text(v))),
-        ("delimiter", |s, v| {
-            let (byte, spaced) = delimiter(v)?;
-            (s.delimiter, s.spaced) = (Some(byte), spaced);
-            Ok(())
-        }),
+        ("delimiter", |s, v| put(&mut s.delimiter, Delimiter::parse(&text(v)?))),
         ("quote", |s, v| put(&mut s.quote, symbol_or_none(v))),
         ("escape", |s, v| put(&mut s.escape, choice(v, Escape::NAMES))),
         ("comment", |s, v| put(&mut s.comment, symbol_or_none(v))),
         ("header", |s, v| put(&mut s.header, flag(v))),
         ("skip_rows", |s, v| put(&mut s.skip_rows, count(v))),
         ("skip_footer", |s, v| put(&mut s.skip_footer, count(v))),
+        ("skip_after_header", |s, v| put(&mut s.skip_after_header, rows_under_header(v))),
+        ("repeated_header", |s, v| put(&mut s.repeated_header, choice(v, RepeatedHeader::NAMES))),
+        ("row_names", |s, v| put(&mut s.row_names, flag(v))),
         ("keep_empty_rows", |s, v| put(&mut s.keep_empty_rows, flag(v))),
         ("bad_rows", |s, v| put(&mut s.bad_rows, choice(v, BadRows::NAMES))),
-        ("null_values", |s, v| put(&mut s.null_values, texts(v))),
+        ("null_values", |s, v| match v.as_table() {
+            Some(by_column) => by_column.iter().try_for_each(|(name, words)| {
+                put(s.column_nulls.entry(name.clone()).or_default(), texts(words))
+            }),
+            None => put(&mut s.null_values, texts(v)),
+        }),
         ("date_order", |s, v| put(&mut s.date_order, choice(v, DateOrder::NAMES))),
         ("decimal", |s, v| put(&mut s.decimal, choice(v, NumberStyle::NAMES))),
         ("date_format", |s, v| put(&mut s.date_format, date_formats(v))),
         ("types", |s, v| {
-            let types = hive_type::column_types(v)?;
-            s.types.extend(types.iter().map(|(name, kind)| (name.clone(), kind.widened())));
-            s.hive_types.extend(types);
+            for (name, kind, hive_type) in hive_type::column_types(v)? {
+                s.types.insert(name.clone(), kind);
+                s.hive_types.insert(name, hive_type);
+            }
             Ok(())
         }),
         ("columns", |s, v| put(&mut s.columns, texts(v))),
@@ -138,6 +153,13 @@ impl Settings {
         }
         let names = KEYS.iter().map(|(name, _)| *name).chain(["path"]);
         Err(format!("unknown key \"{key}\"; did you mean \"{}\"?", nearest(key, names).unwrap_or_default()))
+    }
+
+    /// With these lines of a rule in force too.
+    pub fn amended(&self, lines: &str) -> crate::error::Result<Self> {
+        let mut settings = self.clone();
+        Overrides::from_lines(lines)?.apply(&mut settings);
+        Ok(settings)
     }
 
     #[cfg(any(test, fuzzing))]

@@ -1,5 +1,6 @@
 //! `twinfs.toml` and `--set`. Both are checked whole when read, so applying them cannot fail.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use globset::GlobMatcher;
@@ -7,7 +8,7 @@ use toml::{Table, Value};
 
 use super::Settings;
 use super::glob::compile_glob;
-use crate::error::{Fault, Result, printable};
+use crate::error::{Fault, Result, is_unprintable, printable};
 
 pub(crate) const CONFIG_NAME: &str = "twinfs.toml";
 
@@ -37,6 +38,42 @@ impl Overrides {
             pushed.map_err(fault)?;
         }
         Ok(overrides)
+    }
+
+    /// Reads lines of TOML, of which later ones may set a key again.
+    pub fn from_lines(lines: &str) -> Result<Self> {
+        let mut overrides = Self::default();
+        for line in lines.lines() {
+            let table: Table = line.parse().map_err(|_| Fault::Settings(format!("{line} is not TOML")))?;
+            table
+                .into_iter()
+                .try_for_each(|(key, value)| overrides.push(&key, value))
+                .map_err(Fault::Settings)?;
+        }
+        Ok(overrides)
+    }
+
+    /// `lines` as one rule may hold them: with each key once, as it was last set. Comments stay.
+    pub fn merged_lines(lines: &str) -> Result<String> {
+        let (mut merged, mut keys) = (Vec::new(), HashSet::new());
+        for line in lines.lines().rev() {
+            if line.starts_with('#') {
+                merged.push(line.to_owned());
+            }
+            for (key, value) in Self::from_lines(line)?.0 {
+                let entries = match value {
+                    Value::Table(table) => table
+                        .into_iter()
+                        .map(|(name, value)| (format!("{key}.{}", toml_string(&name)), value))
+                        .collect(),
+                    value => vec![(key, value)],
+                };
+                let latest = entries.into_iter().filter(|(key, _)| keys.insert(key.clone()));
+                merged.extend(latest.map(|(key, value)| format!("{key} = {}", toml_value(&value))));
+            }
+        }
+        merged.reverse();
+        Ok(merged.join("\n"))
     }
 
     fn push(&mut self, key: &str, value: Value) -> Result<(), String> {
@@ -141,12 +178,24 @@ pub(crate) fn glob_for(path: &Path) -> String {
     toml_string(&pattern.replace('\u{fffd}', "*"))
 }
 
+fn toml_value(value: &Value) -> String {
+    match value {
+        Value::String(text) => toml_string(text),
+        Value::Array(items) => format!("[{}]", items.iter().map(toml_value).collect::<Vec<_>>().join(", ")),
+        other => other.to_string(),
+    }
+}
+
+pub(crate) fn toml_list(texts: &[String]) -> String {
+    toml_value(&texts.to_vec().into())
+}
+
 /// `text` as a TOML string on one line, with no control character in it.
 pub(crate) fn toml_string(text: &str) -> String {
     let escaped = text.chars().map(|c| match c {
         '"' | '\\' => format!("\\{c}"),
         '\t' => "\\t".to_owned(),
-        c if c.is_control() => format!("\\u{:04X}", u32::from(c)),
+        c if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
         c => c.to_string(),
     });
     format!("\"{}\"", escaped.collect::<String>())
@@ -155,7 +204,7 @@ pub(crate) fn toml_string(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::settings::{BadRows, ColumnType};
+    use crate::settings::{BadRows, ColumnType, Delimiter};
 
     fn settings_of(config: &str, path: &str) -> Settings {
         let mut settings = Settings::default();
@@ -209,11 +258,11 @@ mod tests {
             "types={ a = \"decimal(9, 2)\" }",
             "types.Zip Code=text",
         ]);
-        assert_eq!(settings.delimiter, Some(Some(b';')));
+        assert_eq!(settings.delimiter, Some(Delimiter::Byte(b';')));
         assert_eq!(settings.quote, Some(Some(b'"')));
         assert_eq!(settings.header, Some(false));
         assert_eq!(settings.csv_null.unwrap(), "true");
-        assert_eq!(settings.encoding.unwrap(), "windows-1252");
+        assert_eq!(settings.encoding, ["windows-1252"]);
         assert_eq!(settings.null_values.unwrap(), ["-", "-999"]);
         assert_eq!(settings.types["a"].to_string(), "decimal(9,2)");
         assert_eq!(settings.types["Zip Code"], ColumnType::Text);

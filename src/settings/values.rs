@@ -31,13 +31,17 @@ macro_rules! named {
 }
 
 named!(
-    /// How a quote is written inside a quoted field.
-    Escape { Doubled = "double", Backslash = "backslash" }
+    /// How a quote is written inside a quoted field. A backslash also escapes a delimiter or a line break.
+    Escape { Doubled = "double", Backslash = "backslash", BackslashInQuotes = "backslash-in-quotes" }
     also "\"" = Doubled, "'" = Doubled, "doubled" = Doubled, "\\" = Backslash
 );
 named!(
     /// What becomes of a row with more fields than the header.
     BadRows { Error = "error", Skip = "skip", Keep = "keep" }
+);
+named!(
+    /// What becomes of a row that is the header again.
+    RepeatedHeader { Skip = "skip", Keep = "keep" }
 );
 named!(DateOrder { DayFirst = "dmy", MonthFirst = "mdy" });
 named!(
@@ -64,6 +68,7 @@ pub(crate) enum ColumnType {
     Double,
     Decimal { precision: u8, scale: u8 },
     Date,
+    Time,
     Timestamp,
     Instant,
     Text,
@@ -75,6 +80,7 @@ impl ColumnType {
         ("int", Self::Int),
         ("double", Self::Double),
         ("date", Self::Date),
+        ("time", Self::Time),
         ("timestamp", Self::Timestamp),
         ("instant", Self::Instant),
         ("text", Self::Text),
@@ -133,8 +139,21 @@ pub(super) fn texts(value: &Value) -> Result<Vec<String>, String> {
     }
 }
 
-pub(super) fn encoding(value: &Value) -> Result<String, String> {
-    let label = text(value)?.to_ascii_lowercase();
+pub(super) fn rows_under_header(value: &Value) -> Result<u64, String> {
+    count(value).ok().filter(|&rows| rows <= 100).ok_or("expected a whole number from 0 to 100".into())
+}
+
+pub(super) fn encodings(value: &Value) -> Result<Vec<String>, String> {
+    let labels =
+        Some(texts(value)?).filter(|labels| !labels.is_empty()).ok_or("expected at least one encoding")?;
+    labels.iter().map(|label| encoding(label)).collect()
+}
+
+fn encoding(label: &str) -> Result<String, String> {
+    let label = label.to_ascii_lowercase();
+    if let Some(order @ ("le" | "be")) = label.replace(['-', '_'], "").strip_prefix("utf32") {
+        return Ok(format!("UTF-32{}", order.to_uppercase()));
+    }
     // Python's and iconv's spellings differ from the web's by a dash or an underscore.
     let label = label.trim_end_matches("-sig");
     let spellings = [label.into(), label.replace('_', "-"), label.replace(['-', '_'], "")];
@@ -158,14 +177,6 @@ pub(super) fn symbol_or_none(value: &Value) -> Result<Option<u8>, String> {
     match text(value)?.as_str() {
         "" | "none" => Ok(None),
         text => symbol(text).map(Some),
-    }
-}
-
-/// The delimiter, and whether a space follows it.
-pub(super) fn delimiter(value: &Value) -> Result<(Option<u8>, bool), String> {
-    match text(value)?.strip_suffix(' ') {
-        Some(mark) if !mark.is_empty() => Ok((Some(symbol(mark)?), true)),
-        _ => Ok((symbol_or_none(value)?, false)),
     }
 }
 

@@ -1,4 +1,4 @@
-//! The cases of `cases.jsonl`. Each twin is read back with the `parquet` crate.
+//! The cases of `cases.jsonl` and `exports.jsonl`. Each twin is read back with the `parquet` crate.
 
 use chrono::DateTime;
 use parquet::basic::{LogicalType, Type as Physical};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::Site;
 
-fn source(case: &Value) -> Vec<u8> {
+pub fn source(case: &Value) -> Vec<u8> {
     let csv = &case["csv"];
     let part = |name: &str| csv[name].as_str().unwrap();
     let built = || {
@@ -32,6 +32,7 @@ fn type_name(column: &ColumnDescriptor) -> &'static str {
         (Physical::DOUBLE, None) => "double",
         (_, Some(LogicalType::Decimal(_))) => "decimal",
         (_, Some(LogicalType::Date)) => "date",
+        (_, Some(LogicalType::Time(_))) => "time",
         (_, Some(LogicalType::Timestamp(stamp))) if stamp.is_adjusted_to_u_t_c => "instant",
         (_, Some(LogicalType::Timestamp(_))) => "timestamp",
         (_, Some(LogicalType::String)) => "text",
@@ -48,6 +49,8 @@ fn cell(field: &Field, kind: &str) -> Value {
         Field::Null => Value::Null,
         Field::Bool(value) => json!(value),
         Field::Long(value) if kind == "int" => json!(value),
+        Field::TimeMicros(micros) => json!(moment(micros)["1970-01-01 ".len()..]),
+        Field::Long(micros) if kind == "time" => json!(moment(micros)["1970-01-01 ".len()..]),
         Field::Long(micros) | Field::TimestampMicros(micros) => json!(moment(micros)),
         Field::Double(value) => json!(value),
         Field::Str(ref text) => json!(text),
@@ -57,6 +60,9 @@ fn cell(field: &Field, kind: &str) -> Value {
 
 fn check(case: &Value) -> Result<(), String> {
     let site = Site::with(&[("case.csv", &source(case))]);
+    if case["fix"] == true {
+        site.run("$TWINFS explain --fix data/case.csv >>data/twinfs.toml");
+    }
     let settings = case["set"].as_object().into_iter().flatten();
     let options =
         settings.fold(twinfs::Options::new(), |options, (key, value)| options.set(key, &value.to_string()));
@@ -88,15 +94,21 @@ fn check(case: &Value) -> Result<(), String> {
     let stored = file.key_value_metadata().into_iter().flatten().find(|pair| pair.key == "twinfs.notes");
     assert_eq!(stored.map_or(json!([]), |pair| pair.value.as_ref().unwrap().parse().unwrap()), json!(notes));
     let has_note = case["note"].is_null() || notes.iter().any(|note| holds(note, &case["note"]));
-    let is_right = found == json!([case["names"], case["types"], case["rows"], case["last"]]);
+    let is_as_stated = |(at, key): (usize, &str)| case[key].is_null() || found[at] == case[key];
+    let is_right = case["error"].is_null()
+        && ["names", "types", "rows", "last"].into_iter().enumerate().all(is_as_stated);
     if is_right && has_note { Ok(()) } else { Err(format!("{found} with {notes:?}")) }
+}
+
+pub fn all() -> Vec<Value> {
+    let lines = include_str!("../cases.jsonl").lines().chain(include_str!("../exports.jsonl").lines());
+    lines.map(|line| line.parse().unwrap()).collect()
 }
 
 #[test]
 fn every_case_converts_as_it_says() {
-    let cases: Vec<Value> =
-        include_str!("../cases.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let cases = all();
     let wrong: Vec<String> =
         cases.iter().filter_map(|case| Some(format!("{}: {}", case["id"], check(case).err()?))).collect();
-    assert!(wrong.is_empty() && cases.len() > 50, "{}", wrong.join("\n"));
+    assert!(wrong.is_empty() && cases.len() > 90, "{}", wrong.join("\n"));
 }

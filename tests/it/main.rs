@@ -2,6 +2,7 @@
 //! each costs a link.
 
 mod abandoned;
+mod advice;
 mod appends;
 mod bombs;
 mod callers;
@@ -10,6 +11,7 @@ mod commands;
 mod convert;
 mod corpus;
 mod decoded;
+mod exports;
 mod faults;
 mod folders;
 mod globs;

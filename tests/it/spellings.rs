@@ -5,9 +5,9 @@ use twinfs::{Format, Options};
 
 use crate::support::Site;
 
-type Case<'a> = (&'a str, &'a [&'a str], &'a str, &'a str);
+pub type Case<'a> = (&'a str, &'a [&'a str], &'a str, &'a str);
 
-fn read(source: &str, settings: &[&str]) -> Result<(String, String), twinfs::Error> {
+pub fn read(source: &str, settings: &[&str]) -> Result<(String, String), twinfs::Error> {
     let site = Site::with(&[("in.csv", source.as_bytes())]);
     let options = settings
         .iter()
@@ -25,7 +25,7 @@ fn read(source: &str, settings: &[&str]) -> Result<(String, String), twinfs::Err
 }
 
 #[track_caller]
-fn check(cases: &[Case]) {
+pub fn check(cases: &[Case]) {
     let wrong = cases.iter().filter_map(|&(source, settings, expected, note)| match read(source, settings) {
         Ok((values, notes))
             if values == expected && notes.contains(note) && note.is_empty() == notes.is_empty() =>
@@ -168,7 +168,7 @@ fn ragged_and_empty_rows_follow_their_settings() {
 #[test]
 fn numbers_are_read_only_as_the_file_proves() {
     check(&[
-        ("a;b\n1.234;2,5\n12.000;3\n", &[], "a,b\n1234,2.5\n12000,3.0\n", ""),
+        ("a;b\n1.234;2,5\n12.000;3\n", &[], "a,b\n1234,2.5\n12000,3.0\n", "another column"),
         ("a;b\n1.234;x\n", &[], "a,b\n1.234,x\n", "decimal"),
         ("a;b\n75;x\n1.265;y\n", &[], "a,b\n75,x\n1.265,y\n", "stays text"),
         ("a,b\n75,x\n1.265,y\n", &[], "a,b\n75.0,x\n1.265,y\n", ""),

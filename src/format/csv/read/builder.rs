@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::split::{Block, undouble, unquote};
 use crate::error::excerpt;
-use crate::infer::cell::{Cell, Class, Classifier, Value};
+use crate::infer::cell::{Cell, Class, Classifier, Value, text_of_formula};
 use crate::infer::quick::{self, Quick};
 use crate::infer::{Evidence, Place, Reading, marks};
 use crate::model::{Column, LeafType, Physical, Sheet, Values};
@@ -145,10 +145,14 @@ impl Builder {
         &mut self,
         cells: &Cells,
         row: usize,
-        content: &'a [u8],
+        (content, is_quoted): (&'a [u8], bool),
         pin: Option<ColumnType>,
     ) -> Cell<'a> {
-        let cell = cells.classifier.classify(content, pin);
+        let mut cell = cells.classifier.classify(content, pin);
+        // In quotes, `NA` is meant as a word.
+        if is_quoted {
+            cell.marks &= !marks::ANY_NULL_SPELLING;
+        }
         self.evidence.observe(&cell, || ((cells.place_of_row)(row), excerpt(content)));
         cell
     }
@@ -159,8 +163,8 @@ impl Builder {
         if field.is_empty() {
             return self.push_null();
         }
-        let (content, _) = unquote(field, cells.quote);
-        let value = self.observe(cells, row, &content, self.pin).value(self.reading);
+        let (content, is_quoted) = unquote(field, cells.quote);
+        let value = self.observe(cells, row, (&content, is_quoted), self.pin).value(self.reading);
         self.push_typed(value);
     }
 
@@ -173,7 +177,8 @@ impl Builder {
         }
         let (content, is_text) = unquote(field, cells.quote);
         let content = Sheet::unescape(content);
-        let cell = self.observe(cells, row, &content, self.pin.or(is_text.then_some(ColumnType::Text)));
+        let cell =
+            self.observe(cells, row, (&content, false), self.pin.or(is_text.then_some(ColumnType::Text)));
         if self.reading.kind != ColumnType::Text {
             self.push_typed(cell.value(self.reading));
         } else if cells.classifier.is_listed_null(&content) {
@@ -219,12 +224,12 @@ impl Builder {
                 {
                     texts += 1;
                 } else {
-                    self.observe_text(cells, row, field);
+                    self.observe_text(cells, row, field.clone());
                 }
             }
             let strings = &mut self.values.strings;
-            if has_null_values && !is_quoted && cells.classifier.is_listed_null(&block.text[inner.clone()]) {
-                self.push_null();
+            if has_null_values || matches!(block.text[inner.start], b'\\' | b'=') {
+                self.push_unusual_text(cells, field);
             } else if is_quoted && block.has_doubled_quotes {
                 undouble(compare, block.text, inner, first, &mut strings.data);
                 strings.ends.push(strings.data.len());
@@ -237,7 +242,18 @@ impl Builder {
 
     #[inline(never)]
     fn observe_text(&mut self, cells: &Cells, row: usize, field: Range<usize>) {
-        self.observe(cells, row, &unquote(&cells.block.text[field], cells.quote).0, self.pin);
+        let (content, is_quoted) = unquote(&cells.block.text[field], cells.quote);
+        self.observe(cells, row, (&content, is_quoted), self.pin);
+    }
+
+    /// For a field that may be null or a formula.
+    #[inline(never)]
+    fn push_unusual_text(&mut self, cells: &Cells, field: Range<usize>) {
+        let (content, is_quoted) = unquote(&cells.block.text[field], cells.quote);
+        if !is_quoted && cells.classifier.is_always_null(&content) {
+            return self.push_null();
+        }
+        self.values.strings.push(cells.quote.and_then(|_| text_of_formula(&content)).unwrap_or(&content));
     }
 
     /// Whether the column has had anything but nulls since it was last cleared.

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::Grammar;
 use super::decision::Findings;
+use super::grammar::Grammar;
 use super::shape::Shape;
 use crate::digest::Digest;
 use crate::model::Extent;

@@ -3,19 +3,20 @@
 //! The text passes through a small window, so that reading, hashing, splitting and parsing all work
 //! in the processor's cache. What a chunk reports depends on its bytes alone, and not on the plan.
 
+use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::MAX_RECORD;
 use super::builder::{Builder, Cells};
+use super::flaw::{Flaw, Tally};
+use super::grammar::{Grammar, fields_directive};
 use super::plan::Plan;
 use super::split::plain::{self, Fields, Stop};
-use super::split::{Block, Dialect, SLACK, count_lines, fast, unquote};
-use crate::digest::Digest;
+use super::split::{Block, SLACK, count_lines, fast, unquote};
 use crate::error::Result;
 use crate::infer::cell::Classifier;
 use crate::infer::{Evidence, Place};
@@ -29,55 +30,6 @@ const MOST_FAST_BYTES: usize = 8 << 20;
 const MOST_BLOCK_CELLS: usize = 1 << 20;
 /// The most nulls that may pad the short rows of one chunk.
 pub(super) const MOST_PADDING: u64 = 1 << 27;
-
-/// What is known of a source before its rows are read.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Grammar {
-    pub dialect: Dialect,
-    /// A row with fewer fields is short.
-    pub named: usize,
-    /// A blank line is then a null.
-    pub has_one_column: bool,
-    /// One for each field of the header. A row with more is long.
-    pub pins: Vec<Option<ColumnType>>,
-    pub end: u64,
-    pub is_growing: bool,
-}
-
-impl Grammar {
-    /// Equal for two grammars that read the same whole records alike, wherever the source ends.
-    pub fn key(&self) -> Digest {
-        Digest::of(&Self { end: 0, is_growing: false, ..self.clone() })
-    }
-}
-
-/// Something wrong with a record.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Flaw {
-    Short { fields: usize },
-    Long { fields: usize },
-    BareRow,
-    StrayQuote,
-    OpenQuote,
-    Encoding,
-    TooLong { is_quoted: bool },
-    TooWide,
-    TooMuchPadding,
-}
-
-/// Flaws that were put up with: the first of each kind, and how many there were.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tally(pub Vec<(Flaw, Place, u64)>);
-
-impl Tally {
-    pub fn add(&mut self, flaw: Flaw, count: u64, place: impl FnOnce() -> Place) {
-        let kind = std::mem::discriminant(&flaw);
-        match self.0.iter_mut().find(|(known, ..)| std::mem::discriminant(known) == kind) {
-            Some((.., total)) => *total += count,
-            None => self.0.push((flaw, place(), count)),
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ReadMode {
@@ -108,13 +60,22 @@ pub(super) struct Reader {
     pub settings: Arc<Settings>,
     pub grammar: Grammar,
     classifier: Classifier,
+    /// By the field, for those that have null words of their own.
+    own_classifiers: BTreeMap<usize, Classifier>,
     /// Tests turn this off, to compare the fast ways with the plain ones.
     pub may_hurry: bool,
 }
 
 impl Reader {
     pub fn new(input: Input, settings: Arc<Settings>, grammar: Grammar) -> Self {
-        Self { input, classifier: Classifier::new(&settings), settings, grammar, may_hurry: true }
+        let classifier = Classifier::new(&settings);
+        let own_classifiers =
+            grammar.nulls.iter().map(|(&field, words)| (field, classifier.with_nulls(words))).collect();
+        Self { input, classifier, own_classifiers, settings, grammar, may_hurry: true }
+    }
+
+    pub fn classifier(&self, field: usize) -> &Classifier {
+        self.own_classifiers.get(&field).unwrap_or(&self.classifier)
     }
 
     pub fn pin(&self, field: usize) -> Option<ColumnType> {
@@ -250,18 +211,17 @@ impl Pass<'_> {
     }
 
     fn build(&mut self, block: Block, window: &[u8], start_of_row: impl Fn(usize) -> usize) {
-        let Reader { input, classifier, grammar, may_hurry, .. } = self.reader;
+        let Reader { input, grammar, may_hurry, .. } = self.reader;
         let is_sheet = input.sheet.is_some();
         let place_of_row = &|row: usize| place_in(&self.chunk, window, start_of_row(row));
-        let cells = Cells {
-            block,
-            quote: grammar.dialect.quote,
-            classifier,
-            is_usual: *may_hurry && classifier.is_usual() && !is_sheet,
-            is_sheet,
-            place_of_row,
-        };
-        self.builders.iter_mut().enumerate().for_each(|(column, builder)| builder.add(&cells, column));
+        for (column, builder) in self.builders.iter_mut().enumerate() {
+            let classifier = self.reader.classifier(column);
+            let is_usual = *may_hurry && classifier.is_usual() && !is_sheet;
+            builder.add(
+                &Cells { block, quote: grammar.dialect.quote, classifier, is_usual, is_sheet, place_of_row },
+                column,
+            );
+        }
         self.chunk.rows += block.rows() as u64;
     }
 
@@ -271,7 +231,9 @@ impl Pass<'_> {
         if !self.reader.may_hurry || stop > MOST_FAST_BYTES || self.builders.len() > grammar.pins.len() {
             return None;
         }
-        let split = fast::split(&window[..stop], grammar.dialect, self.builders.len(), starts)?;
+        let split = fast::split(&window[..stop], grammar.dialect, self.builders.len(), starts, |row| {
+            grammar.is_repeat(row)
+        })?;
         let block = split.block(window, starts);
         self.build(block, window, |row| block.starts[row * block.width] as usize);
         Some(Progress::Took { len: split.len, lines: split.lines })
@@ -344,11 +306,26 @@ impl Pass<'_> {
     ) -> bool {
         let Reader { grammar, settings, .. } = self.reader;
         let fields = record.fields;
+        let bytes = &text[at..record.next];
+        if fields == 0 {
+            if grammar.has_directives && fields_directive(bytes).is_some() && !grammar.is_repeat(bytes) {
+                self.flag(Flaw::OtherFields, true, text, at);
+            } else if settings.comment.is_none() {
+                self.flag(Flaw::Directive, false, text, at);
+            }
+            return false;
+        }
+        if grammar.is_repeat(bytes) {
+            self.flag(Flaw::Repeat { is_skipped: grammar.skips_repeats }, false, text, at);
+            if grammar.skips_repeats {
+                return false;
+            }
+        }
+        if settings.quote.is_none() && grammar.dialect.swallows_rows(bytes, grammar.pins.len()) {
+            self.flag(Flaw::SwallowedRows, false, text, at);
+        }
         if let Some(stray) = record.stray {
             self.flag(Flaw::StrayQuote, settings.strict, text, stray);
-        }
-        if fields == 0 {
-            return false;
         }
         if is_blank {
             let is_kept = settings.keep_empty_rows || (grammar.has_one_column && fields == 1);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::chunk::{Grammar, ReadMode, Reader};
+use super::chunk::{ReadMode, Reader};
 use super::decision::{Decision, Findings};
 use super::shape::Shape;
 use crate::model::Input;
@@ -11,15 +11,7 @@ use crate::settings::Settings;
 /// Panics unless both ways find the same in the source, first as text and then as typed.
 pub(crate) fn check_fast_against_plain(input: &Input, settings: &Arc<Settings>) {
     let Ok(shape) = Shape::of(input, settings, false) else { return };
-    let pins = vec![None; shape.names.len()];
-    let grammar = Grammar {
-        dialect: shape.dialect,
-        named: shape.named(),
-        has_one_column: shape.has_one_column(),
-        pins,
-        end: shape.data.end,
-        is_growing: false,
-    };
+    let grammar = shape.grammar(settings, false);
     let (fast, mut plain) = (
         Reader::new(input.clone(), settings.clone(), grammar.clone()),
         Reader::new(input.clone(), settings.clone(), grammar),

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{Chunk, Reader, Tally};
+use super::chunk::{Chunk, Reader};
+use super::flaw::Tally;
 use super::plan::Plan;
 use super::shape::Shape;
 use crate::infer::{Evidence, Proofs, Reading, SharedSchema, Verdict, decide};
@@ -66,7 +67,7 @@ pub(super) struct Decision {
 impl Decision {
     pub fn new(reader: &Reader, shape: &Shape, findings: &Findings, shared: Option<&SharedSchema>) -> Self {
         let settings = &*reader.settings;
-        let proofs = Proofs::of(&findings.evidence, shape.dialect.delimiter);
+        let proofs = Proofs::of(&findings.evidence, shape.dialect.delimiter.byte());
         let siblings = shared.map_or(&[][..], |shared| &shared.columns);
         let shared_proofs = shared.map_or(proofs, |shared| proofs.and(shared.proofs));
         let place_of: HashMap<String, usize> =

@@ -41,7 +41,7 @@ pub(super) struct Row {
     pub has_stray: bool,
     pub is_tight: bool,
     pub is_spaced: bool,
-    follows_blank: bool,
+    pub follows_blank: bool,
 }
 
 /// Where the table starts.
@@ -149,10 +149,48 @@ impl Sample {
         matches!(text.trim_ascii(), [b'1', b'8' | b'9', tens, ones] | [b'2', b'0', tens, ones] if tens.is_ascii_digit() && ones.is_ascii_digit())
     }
 
+    /// pandas names columns `0,1,2`, after a blank for its index. Without that, they could be a row of a matrix,
+    /// unless the values below are spelled otherwise.
+    fn numbered_names(&self, row: &Row, below: &[Row]) -> Option<FirstRow> {
+        let is = |row: &Row, column: usize, number: usize| {
+            *self.cell(row, column).0 == *number.to_string().as_bytes()
+        };
+        let first = usize::from(self.cell(row, 0).0.is_empty());
+        if row.used == first || !(first..row.used).all(|column| is(row, column, column - first)) {
+            return None;
+        }
+        let count = row.used - first;
+        if first == 1 {
+            return (count > 1 || is(below.first()?, 0, 0)).then_some(FirstRow::Names);
+        }
+        let has_no_integer = |column| {
+            let is_integer =
+                |row| self.cell(row, column).0.iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');
+            !below.is_empty() && !below.iter().any(is_integer)
+        };
+        (count > 2 && (0..count).any(has_no_integer)).then_some(FirstRow::NamesWithNumbers)
+    }
+
+    /// Whether some cell of row `at` comes again below it, or has digits or an `@` as all cells below it have.
+    pub fn is_like_those_below(&self, at: usize) -> bool {
+        let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
+        let is_code = |text: &[u8]| text.iter().any(|byte| byte.is_ascii_digit() || *byte == b'@');
+        (0..row.used).any(|column| {
+            let (own, cells) =
+                (self.cell(row, column).0, || below.iter().map(|other| self.cell(other, column).0));
+            !own.is_empty()
+                && (cells().any(|cell| cell == own)
+                    || is_code(&own) && below.len() > 1 && cells().all(|cell| is_code(&cell)))
+        })
+    }
+
     /// Judges row `at` by the rows below it.
-    fn judge(&self, at: usize, classifier: &Classifier) -> FirstRow {
+    pub fn judge(&self, at: usize, classifier: &Classifier) -> FirstRow {
         let row = &self.rows[at];
         let below = &self.rows[at + 1..self.rows.len().min(at + 1 + ROWS_BELOW)];
+        if let Some(first_row) = self.numbered_names(row, below) {
+            return first_row;
+        }
         let (mut unlike, mut alike, mut years) = (0, 0, Vec::new());
         for column in 0..row.used {
             let Some(class) = self.class(row, column, classifier) else {
@@ -238,6 +276,15 @@ impl Sample {
             is_wide(&self.rows[at])
                 && matches!(self.judge(at, classifier), FirstRow::Names | FirstRow::NamesWithNumbers)
         };
+        // Rows that are too long for their header are an error, however many they are.
+        if last_above.filled > 1
+            && !is_remark(last_above)
+            && !table[0].follows_blank
+            && self.judge(first_full, classifier) != FirstRow::Names
+            && self.judge(first_full - 1, classifier) == FirstRow::Names
+        {
+            return Some(first_full - 1);
+        }
         if names_columns(&first_full) {
             return Some(first_full);
         }
@@ -253,8 +300,8 @@ impl Sample {
             return Some(first_full);
         }
         // With text alone, only the form of the lines can tell.
-        let is_prose =
-            table.iter().all(|row| row.is_spaced && !row.is_tight) && self.dialect.delimiter == Some(b',');
+        let is_prose = table.iter().all(|row| row.is_spaced && !row.is_tight)
+            && self.dialect.delimiter.byte() == Some(b',');
         let is_title = |row: &Row| {
             let is_padded = row.fields == width;
             is_sparse(row)

@@ -1,22 +1,32 @@
 //! Reads a CSV source.
 //!
-//! [`shape`] finds the dialect and the header from the start of the file. [`survey`](mod@survey)
+//! [`shape`] finds the dialect and the header from the start of the file. A [`pass`]
 //! then cuts the rest into chunks, and each [`chunk`] is split and typed by one worker, under the
-//! [`plan`] that the evidence so far supports.
+//! [`plan`] that the evidence so far supports. [`advice`] tries a setting with another pass before it is offered.
 //!
 //! It also reads the text of a [`Sheet`](crate::model::Sheet). There the dialect is fixed, a quoted
 //! cell is text unless its column is pinned, and no row is short or long.
 
+mod advice;
 mod builder;
 mod checkpoint;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod crosscheck;
 mod decision;
+mod flaw;
+mod footer;
+mod grammar;
+mod guess;
 mod header;
+mod labels;
 mod notes;
+mod objection;
+mod pass;
 mod plan;
+mod remarks;
 mod report;
+mod scan;
 mod shape;
 mod sniff;
 mod source;

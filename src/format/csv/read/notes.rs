@@ -1,16 +1,17 @@
-//! Puts flaws and doubts into words: as a note if the twin goes on, and as a fault if it cannot.
+//! Puts flaws into words: as a note if the twin goes on, and as a fault if it cannot.
 
 use std::ops::Range;
 
 use super::MAX_RECORD;
-use super::chunk::{Flaw, MOST_PADDING, Reader};
+use super::chunk::{MOST_PADDING, Reader};
+use super::flaw::Flaw;
+use super::footer::Trailer;
 use super::split::plain::{self, Fields};
 use super::split::{Dialect, unquote};
-use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt, printable};
-use crate::infer::cell::Class;
-use crate::infer::{Doubt, Evidence, Place, Witness, marks};
+use crate::error::{Fault, Remedy, Result, TextFault, counted, excerpt};
+use crate::infer::{Place, Witness};
 use crate::model::{DialectPart, Input, MAX_COLUMNS, Sheet};
-use crate::settings::{BadRows, Settings, toml_string};
+use crate::settings::{BadRows, Escape, Settings, toml_string};
 
 const TOTAL_LABELS: &[&str] = &[
     "total",
@@ -37,8 +38,8 @@ pub(super) struct Diagnostics<'a> {
     pub dialect: Dialect,
 }
 
-fn remedy(effect: &'static str, setting: impl Into<String>) -> Option<Remedy> {
-    Some(Remedy { effect, setting: setting.into() })
+fn remedy(effect: &str, setting: &str) -> Option<Remedy> {
+    Some(Remedy::new(effect, setting))
 }
 
 /// What messages call a line of this text.
@@ -56,16 +57,16 @@ pub(super) fn pin_setting(column: &str, kind: impl std::fmt::Display) -> String 
 }
 
 /// The setting that leaves out `more` lines than are left out already.
-fn footer_setting(settings: &Settings, more: u64) -> String {
-    format!("skip_footer = {}", settings.skip_footer + more)
+pub(super) fn footer_setting(settings: &Settings, trailer: &Trailer, more: u64) -> String {
+    format!("skip_footer = {}", settings.skip_footer.unwrap_or(trailer.lines) + more)
 }
 
-/// A doubt in words.
-pub(super) struct Objection<'a> {
-    pub witness: &'a Witness,
-    /// Completes a sentence that starts with the cell.
-    pub reason: &'static str,
-    pub remedy: Remedy,
+pub(super) fn is_total_label(cell: &str) -> bool {
+    TOTAL_LABELS.contains(&cell.trim_matches(is_padding).to_lowercase().as_str())
+}
+
+fn is_padding(mark: char) -> bool {
+    mark.is_whitespace() || "\"':*".contains(mark)
 }
 
 impl<'a> Diagnostics<'a> {
@@ -81,18 +82,18 @@ impl<'a> Diagnostics<'a> {
         if let Some(sheet) = &self.input.sheet {
             return vec![part("sheet", sheet.name.clone(), settings.sheet.is_some())];
         }
-        let space = if dialect.spaced { " " } else { "" };
+        let is_encoding_set = settings.encoding.iter().any(|name| name == self.input.encoding);
+        // Programs that read this know two kinds of escape.
+        let escape = if dialect.escape == Escape::Doubled { Escape::Doubled } else { Escape::Backslash };
         let mut parts = vec![
-            part(
-                "encoding",
-                self.input.encoding.into(),
-                settings.encoding.as_deref() == Some(self.input.encoding),
-            ),
-            part("delimiter", symbol(dialect.delimiter) + space, settings.delimiter.is_some()),
+            part("encoding", self.input.encoding.into(), is_encoding_set),
+            part("delimiter", dialect.delimiter.to_string(), settings.delimiter.is_some()),
             part("quote", symbol(dialect.quote), settings.quote.is_some()),
-            part("escape", dialect.escape.to_string(), settings.escape.is_some()),
+            part("escape", escape.to_string(), settings.escape.is_some()),
         ];
-        parts.extend(dialect.comment.map(|comment| part("comment", symbol(Some(comment)), true)));
+        parts.extend(
+            dialect.comment.map(|comment| part("comment", symbol(Some(comment)), settings.comment.is_some())),
+        );
         parts
     }
 
@@ -112,7 +113,7 @@ impl<'a> Diagnostics<'a> {
     }
 
     /// The line that `place` is in, or the part of a long one around it.
-    fn line_at(&self, place: Place) -> String {
+    pub fn line_at(&self, place: Place) -> String {
         const BEFORE: u64 = 100;
         let start = place.offset.saturating_sub(BEFORE);
         let text = self.input.read(start..place.offset + 200).unwrap_or_default();
@@ -125,25 +126,23 @@ impl<'a> Diagnostics<'a> {
 
     /// A note if the last line of `data` is labelled as a total. A label in a text column spoils no
     /// type, so nothing else would show that a sum counts every row twice.
-    pub fn totals_row(&self, data: &Range<u64>) -> Result<Option<String>> {
+    pub fn totals_row(&self, data: &Range<u64>, trailer: &Trailer) -> Result<Option<String>> {
         let tail = self.input.read(data.end.saturating_sub(64 << 10).max(data.start)..data.end)?;
-        let is_delimiter = |byte: &u8| Some(*byte) == self.dialect.delimiter;
-        let is_padding = |mark: char| mark.is_whitespace() || "\"':*".contains(mark);
+        let is_delimiter = |byte: &u8| self.dialect.delimiter.first_bytes().contains(byte);
         let rows = tail.rsplit(|byte| b"\r\n".contains(byte));
         let label = rows.flat_map(|row| row.split(is_delimiter)).find_map(|cell| {
             let cell = String::from_utf8_lossy(cell).trim_matches(is_padding).to_owned();
             (!cell.is_empty()).then_some(cell)
         });
-        Ok(label.filter(|label| TOTAL_LABELS.contains(&label.to_lowercase().as_str())).map(|label| {
-            let setting = footer_setting(self.settings, 1);
+        Ok(label.filter(|label| is_total_label(label)).map(|label| {
+            let setting = footer_setting(self.settings, trailer, 1);
             format!("the last row, \"{label}\", is kept as data; if it sums up the others, set {setting}")
         }))
     }
 
     pub fn fault(&self, place: Place, problem: String, remedy: Option<Remedy>) -> Fault {
         if let Some(sheet) = &self.input.sheet {
-            let advice = remedy
-                .map_or(String::new(), |remedy| format!(". To {}, set {}", remedy.effect, remedy.setting));
+            let advice = remedy.map_or(String::new(), |remedy| format!(". {remedy}"));
             let name = excerpt(sheet.name.as_bytes());
             return Fault::Sheet(format!("sheet \"{name}\", row {}: {problem}{advice}", place.line()));
         }
@@ -153,6 +152,7 @@ impl<'a> Diagnostics<'a> {
             .map(|part| format!("{} {} ({})", part.name, toml_string(&part.value), part.origin()));
         Fault::Text(Box::new(TextFault {
             line: place.line(),
+            offset: place.offset,
             problem,
             excerpt: self.line_at(place),
             dialect: parts.collect::<Vec<_>>().join(", "),
@@ -171,7 +171,7 @@ impl<'a> Diagnostics<'a> {
             ),
             Flaw::Long { fields } => (
                 format!("expected {expected}, found {fields}"),
-                remedy("keep them in extra columns (\"skip\" leaves such rows out)", "bad_rows = \"keep\""),
+                remedy("keep them in extra columns", "bad_rows = \"keep\""),
             ),
             Flaw::Short { fields } => (
                 format!("expected {expected}, found {fields}"),
@@ -198,7 +198,10 @@ impl<'a> Diagnostics<'a> {
                     "encoding = \"windows-1252\"",
                 ),
             ),
-            Flaw::BareRow => unreachable!("an empty row is never fatal"),
+            Flaw::OtherFields => ("the columns change here; split the file at this line".into(), None),
+            Flaw::BareRow | Flaw::Repeat { .. } | Flaw::Directive | Flaw::SwallowedRows => {
+                unreachable!("it is never fatal")
+            }
         };
         self.fault(place, problem, remedy)
     }
@@ -214,121 +217,35 @@ impl<'a> Diagnostics<'a> {
             Flaw::BareRow => {
                 format!("skipped {} of bare delimiters (keep_empty_rows keeps them)", counted(count, "row"))
             }
+            Flaw::Repeat { is_skipped: true } => {
+                format!(
+                    "skipped {} of the header (repeated_header = \"keep\" keeps them)",
+                    counted(count, "repeat")
+                )
+            }
+            Flaw::Repeat { is_skipped: false } => format!(
+                "kept {} equal to the header as data (if files were joined, set repeated_header = \"skip\")",
+                counted(count, "row")
+            ),
+            Flaw::Directive => format!("skipped {} that start with #", counted(count, "line")),
+            Flaw::SwallowedRows => {
+                format!("read {} whose quotes hold what look like whole rows", counted(count, "record"))
+            }
             _ => format!("kept undoubled quotes as text in {}", counted(count, "row")),
         };
         format!("{what}, first at line {}: {}", place.line(), self.line_at(place))
     }
 }
 
-impl<'a> Objection<'a> {
-    /// `lines_after` tells how many lines of the table follow a place.
-    pub fn new(
-        doubt: Doubt,
-        column: &str,
-        evidence: &'a Evidence,
-        reader: &Reader,
-        lines_after: impl Fn(Place) -> u64,
-    ) -> Option<Self> {
-        let as_text = || remedy("keep it as text", pin_setting(column, "text"));
-        let (witness, reason, remedy) = match doubt {
-            Doubt::Misfit(class, marks) => {
-                let witness = evidence.last(marks)?;
-                let is_sheet = reader.input.sheet.is_some();
-                let reason = match class {
-                    Class::Bool if is_sheet => "is not stored as true or false",
-                    Class::Number if is_sheet => "is not stored as a number like the others",
-                    _ if is_sheet => "is not stored as a date like the others",
-                    Class::Bool => "is not true or false",
-                    Class::Number if marks == marks::BARE_EXPONENT => "looks more like a code than a number",
-                    Class::Number => "is not a number like the others",
-                    _ => "is not a date like the others",
-                };
-                let is_code =
-                    witness.cell.bytes().all(|byte| byte.is_ascii_digit() || b"+-.Ee".contains(&byte))
-                        && witness.cell.len() > 1;
-                let remedy = match lines_after(witness.place) {
-                    _ if is_code && class == Class::Number => {
-                        remedy("read it as numbers all the same", pin_setting(column, "double"))
-                    }
-                    _ if is_sheet
-                        && class == Class::Temporal
-                        && witness.cell.starts_with(|c: char| c.is_ascii_digit()) =>
-                    {
-                        remedy(
-                            "read dates that are stored as text",
-                            pin_setting(
-                                column,
-                                if evidence.has(marks::HAS_TIME) { "timestamp" } else { "date" },
-                            ),
-                        )
-                    }
-                    after @ 0..3 => remedy(
-                        "leave out a footer (null_values makes a word null)",
-                        footer_setting(&reader.settings, after + 1),
-                    ),
-                    _ if class == Class::Temporal => remedy(
-                        "read that as null (date_format adds a spelling)",
-                        format!("null_values = [{}]", toml_string(&witness.cell)),
-                    ),
-                    _ => remedy(
-                        "read that as null (skip_rows and header pass over a row of units)",
-                        format!("null_values = [{}]", toml_string(&witness.cell)),
-                    ),
-                };
-                (witness, reason, remedy)
-            }
-            Doubt::DecimalMark(marks) => (
-                evidence.first(marks)?,
-                "does not show which mark is the decimal one, and neither does the rest of the file",
-                remedy("read points as decimal marks (\",\" for commas)", "decimal = \".\""),
-            ),
-            Doubt::Currency => (
-                evidence.first(marks::CURRENCY)?,
-                "has a currency sign",
-                remedy("read the amounts", pin_setting(column, "double")),
-            ),
-            Doubt::DateOrder => (
-                evidence.first(marks::NEEDS_ORDER)?,
-                "could be day first or month first, and the file does not prove which",
-                remedy("read the day first (\"mdy\" for the month)", "date_order = \"dmy\""),
-            ),
-            Doubt::BothOrders => (
-                evidence.last(marks::DAY_FIRST | marks::MONTH_FIRST)?,
-                "has day and month in the other order than an earlier date, so no date_order fits",
-                as_text(),
-            ),
-            Doubt::ShortYear => (
-                evidence.first(marks::SHORT_YEAR)?,
-                "has a two-digit year",
-                remedy("read such dates, give their pattern; for example", "date_format = \"%d/%m/%y\""),
-            ),
-            Doubt::MixedOffsets => (
-                evidence.last(marks::HAS_OFFSET | marks::NO_OFFSET)?,
-                "mixes times with an offset and times without one",
-                as_text(),
-            ),
-            Doubt::BelowMicros => {
-                (evidence.first(marks::BELOW_MICROS)?, "has digits below a microsecond", as_text())
-            }
-            Doubt::TooManyDigits(marks) => (
-                evidence.first(marks)?,
-                "has digits that neither a double nor a decimal column would keep",
-                as_text(),
-            ),
-        };
-        Some(Self { witness, reason, remedy: remedy? })
-    }
-
-    pub fn cause(&self, input: &Input) -> String {
-        format!("{} {}", cited(self.witness, input), self.reason)
-    }
-
-    pub fn note(&self, column: &str, input: &Input) -> String {
-        let Remedy { effect, setting } = &self.remedy;
-        format!(
-            "column \"{}\" stays text: {}. To {effect}, set {setting}",
-            printable(column),
-            self.cause(input)
-        )
-    }
+/// The notes on what follows the data, whose last line is `lines`.
+pub(super) fn on_trailer(trailer: &Trailer, lines: u64) -> Vec<String> {
+    let count = trailer
+        .row_count
+        .iter()
+        .map(|count| (format!("the count of rows \"{}\"", count.excerpt), count.lines_after_data));
+    let mark = trailer.end_mark.map(|lines_after_data| ("a DOS end-of-file byte".into(), lines_after_data));
+    let note = |(what, after): (String, u64)| {
+        format!("skipped {what} at line {} (skip_footer = 0 keeps it)", lines + after + 1)
+    };
+    count.chain(mark).map(note).collect()
 }

@@ -6,21 +6,24 @@ use std::sync::LazyLock;
 use parking_lot::Mutex;
 
 use super::MAX_RECORD;
-use super::chunk::Flaw;
-use super::header::FirstRow;
-use super::notes::{Diagnostics, line_word};
+use super::flaw::Flaw;
+use super::footer::{Trailer, after_last_line_end, data_end, take_trailer};
+use super::grammar::{BOM, Grammar, fields_directive, without_line_end};
+use super::header::{FirstRow, Row};
+use super::labels::{UnderHeader, under_header};
+use super::notes::Diagnostics;
+use super::remarks::Remarks;
 use super::sniff::{Candidate, Sniffer};
 use super::split::plain::Stop;
 use super::split::{Dialect, count_lines, next_line};
 use crate::digest::Digest;
 use crate::error::{Fault, Result, counted};
-use crate::infer::cell::Classifier;
+use crate::infer::cell::{Classifier, text_of_formula};
 use crate::infer::{Header, Place};
 use crate::lru::WeightedLru;
 use crate::model::{Input, misnamed, names, recognise};
-use crate::settings::Settings;
+use crate::settings::{Delimiter, RepeatedHeader, Settings};
 
-const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Stands above and below a table that was copied out of Markdown.
 const FENCE: &[u8] = b"```";
 const FIRST_SAMPLE: u64 = 64 << 10;
@@ -40,7 +43,16 @@ pub(super) struct Shape {
     pub has_header: bool,
     /// The lines above the table, not counting a `sep=` line.
     pub skipped_lines: u64,
+    /// See [`Grammar::header_rows`].
+    pub header_rows: Vec<Vec<u8>>,
+    /// Its first row cannot be data, so neither can a repeat of it.
+    is_header_proven: bool,
+    has_directives: bool,
+    /// The lines above a second table that follows the first one closely, as the entries of a bank statement follow
+    /// their summary.
+    pub lines_above_next_table: Option<u64>,
     pub data: Range<u64>,
+    pub trailer: Trailer,
     pub lines_before_data: u64,
     /// Some field in the sample holds a line break.
     pub has_broken_lines: bool,
@@ -70,12 +82,13 @@ impl Shape {
                 shape
                     .notes
                     .extend(is_fenced.then(|| "skipped the lines of ``` above and below the table".into()));
-                shape.data.end = data_end(
-                    input,
-                    data,
-                    shape.dialect,
-                    settings.skip_footer.saturating_add(is_fenced.into()),
-                )?;
+                (shape.trailer, shape.data.end) =
+                    if settings.skip_footer.is_none() && !is_fenced && input.sheet.is_none() {
+                        take_trailer(input, data, shape.dialect)?
+                    } else {
+                        let footer = settings.skip_footer.unwrap_or(0).saturating_add(is_fenced.into());
+                        (Trailer::default(), data_end(input, data, shape.dialect, footer)?)
+                    };
                 return Ok(shape);
             }
             len = (len * 8).min(MAX_RECORD as u64 + FIRST_SAMPLE);
@@ -110,28 +123,30 @@ impl Shape {
         if is_fenced {
             start = next_line(text, start).unwrap_or(text.len());
         }
-        let declared = separator_line(text, start).map(|(delimiter, next)| {
+        let mut declared = settings.clone();
+        if let Some((delimiter, next)) = separator_line(text, start) {
             start = next;
-            Settings { delimiter: settings.delimiter.or(Some(Some(delimiter))), ..settings.clone() }
-        });
+            declared.delimiter.get_or_insert(Delimiter::Byte(delimiter));
+        }
         let top_of_file = if is_fenced { 0 } else { start };
         for _ in 0..settings.skip_rows.unwrap_or(0).min(text.len() as u64) {
             start = next_line(text, start).unwrap_or(text.len());
         }
-        let classifier = &Classifier::new(settings);
-        let found = Sniffer {
-            text,
-            start,
-            is_last,
-            is_sheet,
-            settings: declared.as_ref().unwrap_or(settings),
-            classifier,
+        let directive = header_directive(text, start).filter(|_| settings.header != Some(false) && !is_sheet);
+        if let Some((_, names)) = &directive {
+            start = names.start;
+            (declared.skip_rows, declared.comment) = (Some(0), settings.comment.or(Some(b'#')));
+            if !text[names.clone()].iter().any(|byte| b",;\t|".contains(byte)) {
+                declared.delimiter.get_or_insert(Delimiter::Byte(b' '));
+            }
         }
-        .choose();
+        let classifier = &Classifier::new(settings);
+        let found = Sniffer { text, start, is_last, is_sheet, settings: &declared, classifier }.choose();
 
         // Long records need a longer sample, but an open quote must not make it the whole file.
         let is_all_remarks = found.sample.remarks + 20 > found.sample.rows.len() && text.len() < 4 << 20;
         let rows = if is_all_remarks { 0 } else { found.table().len() };
+        let rows = rows.saturating_sub(settings.skip_after_header.unwrap_or(0) as usize);
         let is_enough =
             rows >= 20 || (rows >= 2 && text.len() >= 4 << 20) || (rows >= 1 && text.len() >= 32 << 20);
         let may_grow =
@@ -151,33 +166,70 @@ impl Shape {
             };
             return Err(diagnostics.flaw(flaw, place(at), 0));
         };
-        let has_header = settings.header.unwrap_or(found.top.first_row != FirstRow::Data);
-        let data_start = if has_header { first.bytes.end } else { first.bytes.start };
+        let is_named = directive.is_some() || settings.row_names;
+        let has_header = settings.header.unwrap_or_else(|| is_named || has_header(&found, settings));
+        let under = match settings.skip_after_header {
+            _ if !has_header => UnderHeader::default(),
+            Some(rows) => {
+                UnderHeader { skipped: (rows as usize).min(found.table().len() - 1), is_next_doubtful: false }
+            }
+            None => under_header(&found.sample, found.table(), text, classifier),
+        };
+        let header_rows = &found.table()[..usize::from(has_header) + under.skipped];
+        let data_start = header_rows.last().map_or(first.bytes.start, |last| last.bytes.end);
         if let Err(invalid) = std::str::from_utf8(&text[start..data_start]) {
             return Err(diagnostics.flaw(Flaw::Encoding, place(start + invalid.valid_up_to()), 0));
         }
-        let name = |field: usize| match field.checked_sub(first.margin).filter(|_| has_header) {
-            Some(column) => String::from_utf8_lossy(&found.sample.cell(first, column).0).trim().to_owned(),
-            None => String::new(),
-        };
-        let width = input.sheet.as_ref().map_or(first.fields, |sheet| sheet.width);
         let mut notes = input.sheet.as_ref().map_or_else(Vec::new, |sheet| sheet.notes.clone());
-        notes.extend(remarks(&found, text, &diagnostics, place(first.bytes.start)));
+        let directive = directive.map(|(line, _)| line);
+        notes.extend(
+            Remarks { found: &found, text, diagnostics: &diagnostics, under: &under, directive }.notes(),
+        );
         notes.extend(
             (has_header && first.has_stray)
                 .then(|| "a quote in the header is not doubled, and was kept as text".into()),
         );
         Ok(Some(Self {
             dialect,
-            names: (0..width).map(name).collect(),
+            names: names(input, &found, has_header, settings)?,
             margin: found.table().iter().map(|row| row.margin).min().unwrap_or(0),
             has_header,
             skipped_lines: count_lines(&text[top_of_file..first.bytes.start]),
+            header_rows: header_rows
+                .iter()
+                .enumerate()
+                .map(|(at, row)| {
+                    let start = directive.filter(|_| at == 0).unwrap_or(row.bytes.start);
+                    without_line_end(&text[start..row.bytes.end]).to_vec()
+                })
+                .collect(),
+            is_header_proven: is_named || found.top.first_row == FirstRow::Names || under.skipped > 0,
+            has_directives: directive.is_some(),
+            lines_above_next_table: next_table(&found, classifier)
+                .map(|row| count_lines(&text[top_of_file..row.bytes.start])),
             data: data_start as u64..input.len(),
+            trailer: Trailer::default(),
             lines_before_data: count_lines(&text[..data_start]),
             has_broken_lines: found.table().iter().any(|row| count_lines(&text[row.bytes.clone()]) > 1),
             notes,
         }))
+    }
+
+    /// It lacks what the settings say of single columns.
+    pub fn grammar(&self, settings: &Settings, is_growing: bool) -> Grammar {
+        let is_kept = settings.repeated_header == Some(RepeatedHeader::Keep);
+        Grammar {
+            dialect: self.dialect,
+            named: self.named(),
+            has_one_column: self.has_one_column(),
+            pins: vec![None; self.names.len()],
+            nulls: Default::default(),
+            header_rows: if is_kept && !self.has_directives { Vec::new() } else { self.header_rows.clone() },
+            skips_repeats: self.is_header_proven || settings.repeated_header == Some(RepeatedHeader::Skip),
+            has_directives: self.has_directives,
+            end: self.data.end,
+            is_growing,
+        }
     }
 
     /// The names that the first `fields` fields have in a twin. Blank ones are numbered from the margin on.
@@ -202,6 +254,64 @@ impl Shape {
     }
 }
 
+/// The last `#Fields:` line among the `#` lines from `start` on: where it starts, and where its names are.
+fn header_directive(text: &[u8], start: usize) -> Option<(usize, Range<usize>)> {
+    let starts = std::iter::successors(Some(start), |&line| next_line(text, line));
+    let directives = starts.take_while(|&line| text.get(line) == Some(&b'#')).filter_map(|line| {
+        let end = next_line(text, line).unwrap_or(text.len());
+        Some((line, line + fields_directive(&text[line..end])?..end))
+    });
+    directives.last()
+}
+
+/// Names are mostly given for a file that has none, so then it takes proof that there is a header.
+fn has_header(found: &Candidate, settings: &Settings) -> bool {
+    let Some(given) = &settings.columns else {
+        return found.top.first_row != FirstRow::Data;
+    };
+    let is_there = |(column, name): (usize, &String)| {
+        found.sample.cell(&found.table()[0], column).0.trim_ascii().eq_ignore_ascii_case(name.as_bytes())
+    };
+    found.top.first_row == FirstRow::Names || given.iter().enumerate().all(is_there)
+}
+
+fn names(input: &Input, found: &Candidate, has_header: bool, settings: &Settings) -> Result<Vec<String>> {
+    let first = &found.table()[0];
+    let unnamed = usize::from(has_header && settings.row_names);
+    let width = unnamed + input.sheet.as_ref().map_or(first.fields, |sheet| sheet.width);
+    if let Some(given) =
+        settings.columns.as_ref().filter(|given| !(unnamed + first.used..=width).contains(&given.len()))
+    {
+        let (names, fields) =
+            (counted(given.len() as u64, "name"), counted((unnamed + first.fields) as u64, "field"));
+        return Err(Fault::Settings(format!("columns has {names}, but the first row has {fields}")));
+    }
+    let name = |field: usize| match (&settings.columns, field.checked_sub(first.margin)) {
+        (Some(given), Some(column)) => given.get(column).cloned().unwrap_or_default(),
+        (None, Some(column)) if has_header && column >= unnamed => {
+            let cell = found.sample.cell(first, column - unnamed).0;
+            let name = found.sample.dialect.quote.and_then(|_| text_of_formula(&cell)).unwrap_or(&cell);
+            String::from_utf8_lossy(name).trim().to_owned()
+        }
+        _ => String::new(),
+    };
+    Ok((0..width).map(name).collect())
+}
+
+/// The header of a table that follows the first one, after a few rows and a blank line.
+fn next_table<'a>(found: &'a Candidate, classifier: &Classifier) -> Option<&'a Row> {
+    const LONGEST_SUMMARY: usize = 30;
+    let rows = found.sample.rows.iter().enumerate().skip(found.top.titles).take(LONGEST_SUMMARY);
+    let names = |row: &Row| (0..row.used).map(|column| found.sample.cell(row, column).0).collect::<Vec<_>>();
+    let mut headers = rows.skip(1).filter(|&(at, row)| {
+        row.follows_blank
+            && row.used > 1
+            && names(row) != names(&found.table()[0])
+            && found.sample.judge(at, classifier) == FirstRow::Names
+    });
+    headers.next().map(|(_, row)| row)
+}
+
 fn check_is_text(text: &[u8]) -> Result<()> {
     if recognise(text).is_some() {
         return Err(misnamed("CSV", text));
@@ -224,90 +334,4 @@ fn separator_line(text: &[u8], start: usize) -> Option<(u8, usize)> {
         delimiter == b'\t' || delimiter == b' ' || (delimiter.is_ascii_punctuation() && delimiter != b'"');
     let is_alone = padding.iter().all(|&byte| byte == delimiter || b"\"\r\n ".contains(&byte));
     (word.eq_ignore_ascii_case(b"sep=") && is_symbol && is_alone).then_some((delimiter, next))
-}
-
-/// Notes on what was detected, where a person might have expected otherwise.
-fn remarks(found: &Candidate, text: &[u8], diagnostics: &Diagnostics, first_row: Place) -> Vec<String> {
-    let (settings, unit) = (diagnostics.settings, line_word(diagnostics.input));
-    let first_line = format!("{unit} {}", first_row.line());
-    let mut notes = Vec::new();
-    let titles = &found.sample.rows[..found.top.titles];
-    if !titles.is_empty() {
-        let quoted = titles
-            .iter()
-            .take(5)
-            .map(|row| format!("\"{}\"", diagnostics.row_excerpt(&text[row.bytes.clone()])));
-        notes.push(format!(
-            "skipped {} above the table, which starts at {first_line} (skip_rows decides otherwise): {}",
-            counted(titles.len() as u64, &format!("title {unit}")),
-            quoted.collect::<Vec<_>>().join(", ")
-        ));
-    }
-    match found.top.first_row {
-        _ if settings.header.is_some() => {}
-        FirstRow::Data => notes.push(format!(
-            "{first_line} reads as data, so the columns are named column_1, ...; if it is a header, set header = true"
-        )),
-        FirstRow::NamesWithNumbers => notes.push(format!(
-            "{first_line} was taken as the header though it holds numbers or dates; if it is data, set header = false"
-        )),
-        FirstRow::Names | FirstRow::LikelyNames => {}
-    }
-    if let Some(rival) = found.rival {
-        let rival = crate::settings::toml_string(&char::from(rival).to_string());
-        notes.push(format!(
-            "another delimiter fits the file too; if it is the right one, set delimiter = {rival}"
-        ));
-    }
-    let dialect = found.sample.dialect;
-    if settings.delimiter.is_none() && dialect.delimiter.is_none() && found.table().len() > 1 {
-        let is_everywhere =
-            |mark: &u8| found.table().iter().all(|row| text[row.bytes.clone()].trim_ascii().contains(mark));
-        if let Some(&mark) = b"\x01\x1f~^: ".iter().find(|mark| is_everywhere(mark)) {
-            let mark = crate::settings::toml_string(&char::from(mark).to_string());
-            notes.push(format!("the file was read as one column; if it has more, set delimiter = {mark}"));
-        }
-    }
-    notes
-}
-
-/// Calls `find` with ever longer tails of `range` until it gives an answer, which is a place in the
-/// tail. It is told when the tail is the whole range.
-fn search_tail(input: &Input, range: Range<u64>, find: impl Fn(&[u8]) -> Option<usize>) -> Result<u64> {
-    let mut len = 4096;
-    loop {
-        let start = range.end.saturating_sub(len).max(range.start);
-        match find(&input.read(start..range.end)?) {
-            Some(at) => return Ok(start + at as u64),
-            None if start == range.start => return Ok(start),
-            None if len > MAX_RECORD as u64 => {
-                return Err(Fault::Limit {
-                    what: "what has to be left out at the end of the file".into(),
-                    limit: "128 MiB".into(),
-                });
-            }
-            None => len *= 8,
-        }
-    }
-}
-
-fn after_last_line_end(input: &Input) -> Result<u64> {
-    search_tail(input, 0..input.len(), |tail| Some(memchr::memrchr2(b'\n', b'\r', tail)? + 1))
-}
-
-/// Where the data ends, once blank lines and `footer` other lines are taken off its end.
-fn data_end(input: &Input, data: Range<u64>, dialect: Dialect, footer: u64) -> Result<u64> {
-    let is_delimiter = |byte: u8| Some(byte) == dialect.delimiter;
-    let is_blank = |byte: u8| byte.is_ascii_whitespace() && !is_delimiter(byte);
-    search_tail(input, data, |tail| {
-        let mut end = tail.len();
-        let mut left = footer;
-        while left > 0 {
-            let last = tail[..end].iter().rposition(|&byte| !is_blank(byte) && !is_delimiter(byte))?;
-            end = memchr::memrchr2(b'\n', b'\r', &tail[..last])?;
-            left -= u64::from(Some(tail[end + 1]) != dialect.comment);
-        }
-        let last = tail[..end].iter().rposition(|&byte| !is_blank(byte))?;
-        Some(next_line(tail, last).unwrap_or(tail.len()))
-    })
 }

@@ -4,7 +4,7 @@ use super::header::{Row, Sample, Top};
 use super::split::Dialect;
 use super::split::plain::Stop;
 use crate::infer::cell::{Class, Classifier};
-use crate::settings::{Escape, Settings};
+use crate::settings::{Delimiter, Escape, Settings};
 
 /// Of two that fit equally well, the earlier wins: text holds it less often by chance.
 const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
@@ -29,26 +29,26 @@ pub(super) struct Candidate {
 impl Sniffer<'_> {
     pub fn choose(&self) -> Candidate {
         if let Some(delimiter) = self.settings.delimiter {
-            return self.best_with(delimiter, self.settings.spaced);
+            return self.best_with(delimiter);
         }
         let present = DELIMITERS.into_iter().filter(|&delimiter| self.holds(&[delimiter]));
         let (tables, others): (Vec<_>, Vec<_>) =
             present.map(|delimiter| self.best_spacing(delimiter)).partition(Candidate::is_table);
         let flawless = tables.iter().filter(|table| table.fit() == 1.0 && table.table().len() > 1);
         let flawless: Vec<_> =
-            flawless.map(|table| (table.sample.dialect.delimiter, table.start())).collect();
+            flawless.map(|table| (table.sample.dialect.delimiter.byte(), table.start())).collect();
         let best = tables
             .into_iter()
             .reduce(|best, next| if next.beats(&best, self.classifier) { next } else { best });
         let best = best.map(|best| {
-            let rival = flawless
-                .iter()
-                .find(|&&(other, start)| other != best.sample.dialect.delimiter && start == best.start());
+            let rival = flawless.iter().find(|&&(other, start)| {
+                other != best.sample.dialect.delimiter.byte() && start == best.start()
+            });
             Candidate { rival: rival.and_then(|&(delimiter, _)| delimiter), ..best }
         });
         best.unwrap_or_else(|| {
             // A table under a line that names none of its columns is an error, not one column.
-            let single = self.best_with(None, false);
+            let single = self.best_with(Delimiter::None);
             let is_text = |row: &Row| single.sample.class(row, 0, self.classifier) == Some(Class::Text);
             let has_text = single.sample.rows.iter().skip(1).any(is_text);
             others.into_iter().find(|other| has_text && other.has_regular_rows()).unwrap_or(single)
@@ -60,7 +60,7 @@ impl Sniffer<'_> {
     }
 
     fn best_spacing(&self, delimiter: u8) -> Candidate {
-        let tight = self.best_with(Some(delimiter), false);
+        let tight = self.best_with(Delimiter::Byte(delimiter));
         // Unless a quote follows it, a space moves no field's end, and so cannot mend a row.
         let quotes = [b'"', b'\'', self.settings.quote.flatten().unwrap_or(b'"'), b' '];
         let is_settled = || {
@@ -71,7 +71,7 @@ impl Sniffer<'_> {
         if !self.holds(&[delimiter, b' ']) || is_settled() {
             return tight;
         }
-        let spaced = self.best_with(Some(delimiter), true);
+        let spaced = self.best_with(Delimiter::Spaced(delimiter));
         let is_always_spaced = spaced.table().iter().all(|row| !row.is_tight)
             && spaced.table().iter().take(2).any(|row| row.is_spaced);
         if spaced.fit() > tight.fit() || (spaced.fit() == tight.fit() && is_always_spaced) {
@@ -81,15 +81,14 @@ impl Sniffer<'_> {
         }
     }
 
-    fn best_with(&self, delimiter: Option<u8>, spaced: bool) -> Candidate {
+    fn best_with(&self, delimiter: Delimiter) -> Candidate {
         let with_quote = |quote: Option<u8>| {
-            let read = |escape| {
-                self.read(Dialect { delimiter, spaced, quote, escape, comment: self.settings.comment })
-            };
+            let read =
+                |escape| self.read(Dialect { delimiter, quote, escape, comment: self.settings.comment });
             let doubled = read(self.settings.escape.unwrap_or(Escape::Doubled));
             let may_escape =
                 self.settings.escape.is_none() && quote.is_some_and(|quote| self.holds(&[b'\\', quote]));
-            let backslash = may_escape.then(|| read(Escape::Backslash));
+            let backslash = may_escape.then(|| read(Escape::BackslashInQuotes));
             backslash.filter(|backslash| backslash.fit() > doubled.fit()).unwrap_or(doubled)
         };
         let double = with_quote(self.settings.quote.unwrap_or(Some(b'"')));
@@ -104,7 +103,7 @@ impl Sniffer<'_> {
     fn read(&self, dialect: Dialect) -> Candidate {
         let sample = Sample::new(self.text, self.start, self.is_last, dialect);
         let sample = if self.is_sheet { sample.of_sheet() } else { sample };
-        let top = sample.top(self.settings.skip_rows.is_none(), self.classifier);
+        let top = sample.top(self.settings.skip_rows.is_none() && !self.settings.row_names, self.classifier);
         Candidate { sample, top, rival: None }
     }
 }
@@ -148,7 +147,7 @@ impl Candidate {
     /// Whether the delimiter splits the file at all. A comma or a tab in the first line is enough.
     fn is_table(&self) -> bool {
         let split_rows = self.table().iter().filter(|row| row.fields > 1).count();
-        let is_usual = matches!(self.sample.dialect.delimiter, Some(b',' | b'\t'));
+        let is_usual = matches!(self.sample.dialect.delimiter.byte(), Some(b',' | b'\t'));
         let is_unreadable = self.table().is_empty() && self.sample.stop == Some(Stop::TooWide);
         is_unreadable || self.width() > 1 && (is_usual || 2 * split_rows > self.table().len())
     }

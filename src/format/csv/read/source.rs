@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::chunk::{Grammar, ReadMode, Reader};
+use super::chunk::{ReadMode, Reader};
+use super::grammar::Grammar;
 use super::plan::Plan;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};

@@ -152,6 +152,7 @@ impl Diagnostics {
             [dots, &before[first..], &after[..memchr::memchr(b'\n', &after).unwrap_or(after.len())]].concat();
         Ok(Fault::Text(Box::new(TextFault {
             line: self.line_at(offset)?,
+            offset,
             problem,
             excerpt: excerpt(line.trim_ascii()),
             dialect: format!("records in {}", self.reader.grammar.framing.name()),
@@ -161,7 +162,7 @@ impl Diagnostics {
 
     /// `rows` is the evidence up to the trouble.
     pub fn fault(&self, trouble: &Trouble, rows: &Evidence) -> Result<Fault> {
-        let remedy = |effect, setting: &str| Some(Remedy { effect, setting: setting.into() });
+        let remedy = |effect: &str, setting: &str| Some(Remedy::new(effect, setting));
         let may_skip = self.reader.grammar.framing == Framing::Lines || trouble.flaw == Flaw::NotAnObject;
         let remedy = match (trouble.flaw, &trouble.key) {
             (Flaw::TooManyKeys, _) => return Ok(too_many_keys(rows)),
@@ -232,7 +233,7 @@ impl Diagnostics {
             && self.reader.settings.strict
         {
             let problem = format!("key \"{path}\" {}, which strict does not allow", remark.words().0);
-            let remedy = Remedy { effect: "read it with a note", setting: "strict = false".into() };
+            let remedy = Remedy::new("read it with a note", "strict = false");
             return Err(self.fault_at(offset, problem, Some(remedy))?);
         }
         notes.extend(self.notes(&remarks)?);
@@ -310,6 +311,7 @@ fn why(facts: &Facts, plan: &Plan) -> String {
             ColumnType::Date => "every string is an ISO date",
             ColumnType::Timestamp => "every string is an ISO timestamp with no offset",
             ColumnType::Instant => "every string is an ISO timestamp with an offset",
+            ColumnType::Time => "every string is a time of day",
             ColumnType::Text => "every value is a string",
         },
         Plan::Struct(members) if members.is_empty() => "every value is an empty object",

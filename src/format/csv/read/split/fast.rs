@@ -4,7 +4,7 @@
 //! out. At the first thing that it could misread it gives up the whole block.
 
 use super::{Block, Dialect, count_lines};
-use crate::settings::Escape;
+use crate::settings::{Delimiter, Escape};
 use crate::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
 
 /// What [`split`] found. The fields are in the `starts` that it was given.
@@ -31,14 +31,17 @@ impl Split {
 }
 
 /// Splits the whole rows at the start of `text`, if there is one and all have `columns` fields. Rows
-/// may all have more, as long as the extra ones are empty.
+/// may all have more, as long as the extra ones are empty. It declines any row that `is_special`.
 pub(in super::super) fn split(
     text: &[u8],
     dialect: Dialect,
     columns: usize,
     starts: &mut Vec<u32>,
+    is_special: impl Fn(&[u8]) -> bool,
 ) -> Option<Split> {
-    if dialect.spaced || (dialect.escape == Escape::Backslash && memchr::memchr(b'\\', text).is_some()) {
+    if !matches!(dialect.delimiter, Delimiter::None | Delimiter::Byte(_))
+        || (dialect.escape != Escape::Doubled && memchr::memchr(b'\\', text).is_some())
+    {
         return None;
     }
     if starts.len() < text.len() + 2 * BLOCK {
@@ -60,12 +63,15 @@ pub(in super::super) fn split(
         has_doubled_quotes: scan.has_doubled_quotes,
     };
     let block = split.block(text, starts);
+    let (delimiter, has_broken_lines) = (dialect.delimiter.byte(), split.lines > scan.rows as u64);
     let is_regular = |row: usize| {
         let bytes = &text[starts[row * width] as usize..starts[(row + 1) * width] as usize];
-        let is_blank = |&byte: &u8| Some(byte) == dialect.delimiter || byte.is_ascii_whitespace();
+        let is_blank = |&byte: &u8| Some(byte) == delimiter || byte.is_ascii_whitespace();
         bytes.last() == Some(&b'\n')
             && Some(bytes[0]) != dialect.comment
             && !bytes.iter().all(is_blank)
+            && !is_special(bytes)
+            && !(has_broken_lines && dialect.swallows_rows(bytes, columns))
             && (columns..width).all(|column| block.field(row, column).is_empty())
     };
     (0..scan.rows).all(is_regular).then_some(split)
@@ -92,7 +98,7 @@ impl Kernel for Scanner<'_> {
     #[inline(always)]
     fn run(self, compare: impl Compare) -> Option<Scan> {
         let Self { text, dialect, starts } = self;
-        let needles = [dialect.delimiter.unwrap_or(b'\n'), dialect.quote.unwrap_or(0), b'\n', b'\r'];
+        let needles = [dialect.delimiter.first_bytes()[0], dialect.quote.unwrap_or(0), b'\n', b'\r'];
         let any_quote = if dialect.quote.is_some() { u64::MAX } else { 0 };
         let mut scan = Scan::default();
         // Of the last byte before this block: it is inside quotes (all bits), and the rest (bit 0).

@@ -12,7 +12,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::model::append_from;
-use crate::settings::Escape;
+use crate::settings::{Delimiter, Escape};
 use crate::simd::{BLOCK, Compare};
 
 /// Bytes that may be read after the last field of a block's text.
@@ -20,13 +20,23 @@ pub(super) const SLACK: usize = BLOCK;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Dialect {
-    /// A file of one column has none.
-    pub delimiter: Option<u8>,
-    /// A space after the delimiter belongs to it.
-    pub spaced: bool,
+    pub delimiter: Delimiter,
     pub quote: Option<u8>,
     pub escape: Escape,
     pub comment: Option<u8>,
+}
+
+impl Dialect {
+    /// Whether `record` has several lines that each look like a whole row of `width` fields. Tabs and pipes are
+    /// rare in text, so its quotes are then more likely text themselves.
+    pub fn swallows_rows(&self, record: &[u8], width: usize) -> bool {
+        let Some(delimiter @ (b'\t' | b'|')) = self.delimiter.byte().filter(|_| width > 1) else {
+            return false;
+        };
+        let lines = || record.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
+        lines().nth(1).is_some()
+            && lines().all(|line| memchr::memchr_iter(delimiter, line).count() == width - 1)
+    }
 }
 
 /// Rows with the same number of fields.

@@ -2,7 +2,7 @@
 
 use super::{Block, Dialect, SLACK, next_line};
 use crate::model::MAX_COLUMNS;
-use crate::settings::Escape;
+use crate::settings::{Delimiter, Escape};
 
 /// Fields copied out of a source, in the form that a [`Block`] has them.
 pub(in super::super) struct Fields {
@@ -91,7 +91,8 @@ pub(in super::super) fn record(
 ) -> Result<Record, Stop> {
     const UNFINISHED: Stop = Stop::Unfinished { quote_at: None };
     let mut record = Record::default();
-    let mut at = start;
+    let is_aligned = dialect.delimiter == Delimiter::Whitespace;
+    let mut at = start + dialect.delimiter.len_in(&text[start..]).filter(|_| is_aligned).unwrap_or(0);
     let is_comment = dialect.comment.is_some() && text.get(at).copied() == dialect.comment;
     loop {
         if is_comment {
@@ -101,6 +102,10 @@ pub(in super::super) fn record(
             out.end_field();
             record.fields += 1;
         }
+        let gap = dialect.delimiter.len_in(&text[at..]).unwrap_or(0);
+        if is_aligned && matches!(text.get(at + gap), None | Some(b'\n' | b'\r')) {
+            at += gap;
+        }
         match text.get(at) {
             _ if record.fields > MAX_COLUMNS => return Err(Stop::TooWide),
             // A CR at the end may be half of a CRLF.
@@ -109,11 +114,11 @@ pub(in super::super) fn record(
                 record.next = next_line(text, at).unwrap_or(text.len());
                 return Ok(record);
             }
-            Some(_) => at += 1,
+            Some(_) => at += gap,
         }
         match text.get(at) {
-            Some(b' ') => (at, record.is_spaced) = (at + usize::from(dialect.spaced), true),
-            Some(&byte) if !ends_field(byte, dialect) && Some(byte) != dialect.quote => {
+            Some(b' ') => (at, record.is_spaced) = (at + usize::from(dialect.delimiter.is_spaced()), true),
+            Some(&byte) if !ends_field(text, at, dialect) && Some(byte) != dialect.quote => {
                 record.is_tight = true
             }
             _ => {}
@@ -122,12 +127,73 @@ pub(in super::super) fn record(
 }
 
 #[inline]
-fn ends_field(byte: u8, dialect: Dialect) -> bool {
-    byte == b'\n' || byte == b'\r' || Some(byte) == dialect.delimiter
+fn ends_field(text: &[u8], at: usize, dialect: Dialect) -> bool {
+    matches!(text.get(at), None | Some(b'\n' | b'\r')) || dialect.delimiter.len_in(&text[at..]).is_some()
+}
+
+/// Whether a field could start at `at`, going by what is before it. Spaces are too common in text to tell.
+fn follows_field(text: &[u8], at: usize, dialect: Dialect) -> bool {
+    let before = &text[..at - usize::from(dialect.delimiter.is_spaced() && text[at - 1] == b' ')];
+    let follows_line = matches!(before.last(), Some(b'\n' | b'\r'));
+    match dialect.delimiter {
+        Delimiter::Byte(b' ') | Delimiter::Spaced(b' ') | Delimiter::Whitespace => false,
+        Delimiter::Byte(byte) | Delimiter::Spaced(byte) => follows_line || before.last() == Some(&byte),
+        Delimiter::Token(token) => follows_line || before.ends_with(token.as_bytes()),
+        Delimiter::None => follows_line,
+    }
 }
 
 fn after_spaces(text: &[u8], from: usize, dialect: Dialect) -> usize {
-    from + text[from..].iter().take_while(|&&byte| byte == b' ' && !ends_field(byte, dialect)).count()
+    (from..text.len()).find(|&at| text[at] != b' ' || ends_field(text, at, dialect)).unwrap_or(text.len())
+}
+
+/// Where the bare text from `start` on ends, or has the byte `stop`.
+#[inline]
+fn bare_end(text: &[u8], start: usize, dialect: Dialect, stop: u8) -> usize {
+    let [one, other] = dialect.delimiter.first_bytes();
+    let mut at = start;
+    loop {
+        let may_end =
+            |&byte: &u8| (byte == one) | (byte == other) | (byte == stop) | (byte == b'\n') | (byte == b'\r');
+        at += text[at..].iter().position(may_end).unwrap_or(text.len() - at);
+        if ends_field(text, at, dialect) || text[at] == stop {
+            return at;
+        }
+        at += 1;
+    }
+}
+
+/// The bytes that a backslash before `at` escapes. Before any others, it is text.
+fn escaped(text: &[u8], at: usize, dialect: Dialect) -> &[u8] {
+    let len = match text[at..] {
+        [b'\r', b'\n', ..] => 2,
+        [b'\\' | b'\r' | b'\n', ..] => 1,
+        [byte, ..] if Some(byte) == dialect.quote || dialect.delimiter.first_bytes().contains(&byte) => 1,
+        _ => 0,
+    };
+    &text[at..at + len]
+}
+
+/// Appends a bare field in which backslashes escape, and returns where it ends.
+fn bare_with_escapes(text: &[u8], start: usize, dialect: Dialect, out: &mut Fields) -> usize {
+    let (mut content, mut at) = (Vec::new(), start);
+    let end = loop {
+        let end = bare_end(text, at, dialect, b'\\');
+        content.extend_from_slice(&text[at..end]);
+        if ends_field(text, end, dialect) {
+            break end;
+        }
+        let bytes = escaped(text, end + 1, dialect);
+        content.extend_from_slice(if bytes.is_empty() { b"\\" } else { bytes });
+        at = end + 1 + bytes.len();
+    };
+    let typed = &text[start..end];
+    match dialect.quote {
+        Some(quote) if content != typed => out.push_quoted(&content, quote),
+        // With no quotes to show that it is text, an escaped `\N` would be null.
+        _ => out.text.extend_from_slice(if content == b"\\N" { typed } else { &content }),
+    }
+    end
 }
 
 /// Appends the field at `start`, and returns where it ends.
@@ -140,10 +206,12 @@ fn field(
     record: &mut Record,
     out: &mut Fields,
 ) -> Result<usize, Stop> {
-    let bare_end = || start + text[start..].iter().take_while(|&&byte| !ends_field(byte, dialect)).count();
-    let opening = if dialect.spaced { after_spaces(text, start, dialect) } else { start };
+    let opening = if dialect.delimiter.is_spaced() { after_spaces(text, start, dialect) } else { start };
     let Some(quote) = dialect.quote.filter(|quote| text.get(opening) == Some(quote)) else {
-        let end = bare_end();
+        if dialect.escape == Escape::Backslash {
+            return Ok(bare_with_escapes(text, start, dialect, out));
+        }
+        let end = bare_end(text, start, dialect, b'\n');
         crate::model::append_from(&mut out.text, text, start..end);
         return Ok(end);
     };
@@ -152,7 +220,7 @@ fn field(
         return Ok(end);
     }
     out.text.truncate(kept);
-    let end = bare_end();
+    let end = bare_end(text, start, dialect, b'\n');
     out.push_quoted(&text[start..end], quote);
     Ok(end)
 }
@@ -168,7 +236,9 @@ fn quoted(
     out: &mut Vec<u8>,
 ) -> Result<Option<usize>, Stop> {
     let quote = text[opening];
-    let escape = if dialect.escape == Escape::Backslash { b'\\' } else { quote };
+    let escape = if dialect.escape == Escape::Doubled { quote } else { b'\\' };
+    let delimiter_len =
+        if let Delimiter::Token(token) = dialect.delimiter { token.as_bytes().len() } else { 1 };
     let unfinished = Stop::Unfinished { quote_at: Some(opening) };
     // A field that runs over a line end and then goes wrong was most likely never closed.
     let not_quoted = |until: usize| match memchr::memchr2(b'\n', b'\r', &text[opening..until]) {
@@ -177,7 +247,7 @@ fn quoted(
     };
     let closes_at = |after: usize| {
         let end = after_spaces(text, after, dialect);
-        text.get(end).is_none_or(|&byte| ends_field(byte, dialect)).then_some(end)
+        ends_field(text, end, dialect).then_some(end)
     };
     let mut has_odd_stray = false;
     let mut at = opening + 1;
@@ -195,18 +265,20 @@ fn quoted(
         out.extend_from_slice(content);
         at = mark + 1;
         if !is_last
-            && after_spaces(text, (at + 1).min(text.len()), dialect) == text.len()
-            && text.get(at).is_none_or(|&byte| !ends_field(byte, dialect))
+            && after_spaces(text, (at + 1).min(text.len()), dialect) + delimiter_len > text.len()
+            && (at == text.len() || !ends_field(text, at, dialect))
         {
             return Err(unfinished);
         }
         let following = text.get(at).copied();
         if text[mark] != quote {
-            match following {
-                Some(byte) if byte == quote => out.extend([quote, quote]),
-                _ => out.push(escape),
+            let bytes = escaped(text, at, dialect);
+            match *bytes {
+                [] => out.push(escape),
+                [byte] if byte == quote => out.extend([quote, quote]),
+                _ => out.extend_from_slice(bytes),
             }
-            at += usize::from(following == Some(quote) || following == Some(escape));
+            at += bytes.len();
         } else if following == Some(quote) && !(has_odd_stray && closes_at(at + 1).is_some()) {
             out.extend([quote, quote]);
             at += 1;
@@ -215,9 +287,8 @@ fn quoted(
             return Ok(Some(end));
         } else {
             record.stray.get_or_insert(mark);
-            let before = mark - 1 - usize::from(dialect.spaced && text[mark - 1] == b' ');
             // It stands where the next field would open its own quotes.
-            if ends_field(text[before], dialect) && dialect.delimiter != Some(b' ') {
+            if follows_field(text, mark, dialect) {
                 return not_quoted(mark);
             }
             has_odd_stray = !has_odd_stray;

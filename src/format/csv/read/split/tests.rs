@@ -3,13 +3,8 @@ use rand::prelude::*;
 use super::plain::{Fields, Stop};
 use super::*;
 
-const COMMA: Dialect = Dialect {
-    delimiter: Some(b','),
-    spaced: false,
-    quote: Some(b'"'),
-    escape: Escape::Doubled,
-    comment: None,
-};
+const COMMA: Dialect =
+    Dialect { delimiter: Delimiter::Byte(b','), quote: Some(b'"'), escape: Escape::Doubled, comment: None };
 
 /// Fields joined by `|` and records by `/`, with `!` after a record that has a stray quote.
 fn split_plainly(text: &str, dialect: Dialect) -> Result<String, Stop> {
@@ -43,7 +38,10 @@ fn quotes_follow_the_rules() {
     }
     let backslash = Dialect { escape: Escape::Backslash, ..COMMA };
     assert_eq!(split_plainly(r#""a\"b\\","c\d""#, backslash).unwrap(), r#"a"b\|c\d"#);
-    assert_eq!(split_plainly("a, \"b, c\",  d", Dialect { spaced: true, ..COMMA }).unwrap(), "a|b, c| d");
+    assert_eq!(
+        split_plainly("a, \"b, c\",  d", Dialect { delimiter: Delimiter::Spaced(b','), ..COMMA }).unwrap(),
+        "a|b, c| d"
+    );
 }
 
 #[test]
@@ -61,12 +59,15 @@ fn a_quote_left_open_never_swallows_later_rows() {
 #[test]
 fn a_record_is_the_same_wherever_the_window_ends() {
     let mut rng = StdRng::seed_from_u64(5);
-    for _ in 0..4000 {
+    for _ in 0..20_000 {
         let text: Vec<u8> =
             (0..rng.random_range(1..14)).map(|_| *b"a,\"\" \\\r\n".choose(&mut rng).unwrap()).collect();
         let dialect = Dialect {
-            spaced: rng.random(),
-            escape: *[Escape::Doubled, Escape::Backslash].choose(&mut rng).unwrap(),
+            delimiter: Delimiter::parse([",", ", ", ",,", " , ", "whitespace"].choose(&mut rng).unwrap())
+                .unwrap(),
+            escape: *[Escape::Doubled, Escape::Backslash, Escape::BackslashInQuotes]
+                .choose(&mut rng)
+                .unwrap(),
             ..COMMA
         };
         let read = |text: &[u8], is_last| {
@@ -110,8 +111,14 @@ fn the_fast_splitter_agrees_with_the_csv_crate() {
         }
         let text = writer.into_inner().unwrap();
         let mut starts = Vec::new();
-        let split = fast::split(&text, Dialect { delimiter: Some(delimiter), ..COMMA }, width, &mut starts)
-            .expect("well-formed text is taken");
+        let split = fast::split(
+            &text,
+            Dialect { delimiter: Delimiter::Byte(delimiter), ..COMMA },
+            width,
+            &mut starts,
+            |_| false,
+        )
+        .expect("well-formed text is taken");
         assert_eq!((split.len, split.lines), (text.len(), count_lines(&text)));
         let block = split.block(&text, &starts);
         let mut reader =
@@ -137,7 +144,7 @@ fn the_fast_splitter_declines_what_it_could_misread() {
         "\"a\"b,1\n",
         "a,1,x\n",
     ] {
-        assert!(fast::split(text.as_bytes(), COMMA, 2, &mut Vec::new()).is_none(), "{text:?}");
+        assert!(fast::split(text.as_bytes(), COMMA, 2, &mut Vec::new(), |_| false).is_none(), "{text:?}");
     }
 }
 

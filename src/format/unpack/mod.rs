@@ -1,24 +1,19 @@
 //! Turns a source that is compressed, is not UTF-8 or is a workbook into plain bytes that can be read at any
 //! offset.
 
+mod encoding;
+
 use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-
+use self::encoding::{Decoder, Encoding, INVALID};
 use super::kind::Kind;
 use super::packing::Packing;
 use crate::error::{Fault, Result};
-use crate::model::{Input, Reader, SheetDecoder, SheetText, misnamed, unpacked_limit};
+use crate::model::{Input, Reader, SheetDecoder, SheetText, unpacked_limit};
 use crate::settings::Settings;
 
 const BUFFER: usize = 256 << 10;
-
-/// A byte order mark outranks the setting.
-fn encoding_of(start: &[u8], settings: &Settings) -> &'static Encoding {
-    let set = || Encoding::for_label(settings.encoding.as_ref()?.as_bytes());
-    Encoding::for_bom(start).map(|(encoding, _)| encoding).or_else(set).unwrap_or(UTF_8)
-}
 
 /// Makes the decoded copy of a source, a block at a time.
 pub(crate) struct Unpacker(Stage);
@@ -44,7 +39,7 @@ impl Unpacker {
     pub fn is_needed(input: &Input, kind: Kind, settings: &Settings) -> Result<bool> {
         Ok(kind.packing != Packing::Plain
             || sheet_decoder(kind).is_some()
-            || is_text(kind) && encoding_of(&input.read(0..3)?, settings) != UTF_8)
+            || is_text(kind) && Encoding::candidates(&input.read(0..4)?, settings) != [Encoding::UTF_8])
     }
 
     /// The kind of the copy, if that has to be decoded in its turn, as that of a packed workbook has.
@@ -95,7 +90,7 @@ impl Unpacker {
     pub fn describe(self, copy: &mut Input) {
         match self.0 {
             Stage::Bytes(bytes) => {
-                copy.encoding = bytes.decoder.as_ref().map_or(UTF_8, Decoder::encoding).name();
+                copy.encoding = bytes.encodings[0].name();
                 copy.truncation = bytes.packed.truncation;
             }
             Stage::Sheet(text) => copy.sheet = text.sheet.map(Arc::new),
@@ -104,27 +99,49 @@ impl Unpacker {
 }
 
 /// The plain bytes of a source. Text comes as UTF-8.
-///
-/// Invalid bytes become 0xFF, which is not UTF-8 either, so the reader reports them with their line.
 struct PlainBytes {
+    input: Input,
     packed: Packed,
+    /// Those that the text may still be in. While there are several, the first is being tried on the whole of
+    /// it, and no text is given.
+    encodings: Vec<Encoding>,
     /// `None` for a format that is not text.
     decoder: Option<Decoder>,
     /// Unpacked, and not yet decoded. It is empty at the end.
     block: Vec<u8>,
     text: Vec<u8>,
+    /// All text so far in the encoding that is being tried.
+    is_ascii: bool,
     has_ended: bool,
 }
 
 impl PlainBytes {
     fn new(input: &Input, kind: Kind, settings: &Settings) -> Result<Self> {
-        let (mut packed, mut block) = (Packed::new(input, kind.packing)?, Vec::new());
-        packed.read_block(&mut block)?;
-        if block.starts_with(b"\xff\xfe\0\0") {
-            return Err(misnamed(kind.format.name, &block));
+        let mut bytes = Self::start(input, kind.packing)?;
+        if is_text(kind) {
+            bytes.decode_as(Encoding::candidates(&bytes.block, settings));
         }
-        let decoder = is_text(kind).then(|| encoding_of(&block, settings).new_decoder_with_bom_removal());
-        Ok(Self { packed, decoder, block, text: Vec::new(), has_ended: false })
+        Ok(bytes)
+    }
+
+    fn start(input: &Input, packing: Packing) -> Result<Self> {
+        let (mut packed, mut block) = (Packed::new(input, packing)?, Vec::new());
+        packed.read_block(&mut block)?;
+        Ok(Self {
+            input: input.clone(),
+            packed,
+            encodings: vec![Encoding::UTF_8],
+            decoder: None,
+            block,
+            text: Vec::new(),
+            is_ascii: true,
+            has_ended: false,
+        })
+    }
+
+    fn decode_as(&mut self, encodings: Vec<Encoding>) {
+        self.decoder = Some(encodings[0].decoder());
+        self.encodings = encodings;
     }
 
     fn next_block(&mut self) -> Result<Option<&[u8]>> {
@@ -132,29 +149,33 @@ impl PlainBytes {
             return self.packed.truncation.clone().map_or(Ok(None), Err);
         }
         self.has_ended = self.block.is_empty();
-        let Some(decoder) = &mut self.decoder else {
-            std::mem::swap(&mut self.block, &mut self.text);
-            self.packed.read_block(&mut self.block)?;
-            return Ok(Some(&self.text));
-        };
-        let (mut rest, mut len) = (&self.block[..], 0);
-        loop {
-            self.text.resize(self.text.len().max(len + BUFFER + 1), 0);
-            let room = &mut self.text[len..len + BUFFER];
-            let (result, read, written) =
-                decoder.decode_to_utf8_without_replacement(rest, room, self.has_ended);
-            (rest, len) = (&rest[read..], len + written);
-            match result {
-                DecoderResult::InputEmpty => break,
-                DecoderResult::OutputFull => {}
-                DecoderResult::Malformed(..) => {
-                    self.text[len] = 0xff;
-                    len += 1;
-                }
-            }
+        match &mut self.decoder {
+            Some(decoder) => decoder.decode(&self.block, &mut self.text),
+            None => std::mem::swap(&mut self.block, &mut self.text),
         }
         self.packed.read_block(&mut self.block)?;
-        Ok(Some(&self.text[..len]))
+        if self.encodings.len() > 1 {
+            self.judge_encoding()?;
+            return Ok(Some(&[]));
+        }
+        Ok(Some(&self.text))
+    }
+
+    /// Starts again if the last block has ruled out the first encoding, or was the end and has borne it out.
+    fn judge_encoding(&mut self) -> Result<()> {
+        // Half a character after many whole ones is rather a writer's work in progress than another encoding.
+        let is_cut_short = self.has_ended && !self.is_ascii;
+        self.is_ascii &= self.text.is_ascii();
+        let left = if memchr::memchr(INVALID, &self.text).is_some() && !is_cut_short {
+            self.encodings[1..].to_vec()
+        } else if self.has_ended {
+            self.encodings[..1].to_vec()
+        } else {
+            return Ok(());
+        };
+        *self = Self::start(&self.input, self.packed.packing)?;
+        self.decode_as(left);
+        Ok(())
     }
 }
 

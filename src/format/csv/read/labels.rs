@@ -1,0 +1,101 @@
+//! Finds the rows under a header that are not data: units, labels and rules of dashes.
+//!
+//! A first row of data may have words where the others have numbers, such as `absent`. So words are taken for
+//! labels only if they look like them, or if no column is left that could say what the row is about.
+
+use std::borrow::Cow;
+
+use super::header::{Row, Sample};
+use crate::infer::cell::{Class, Classifier};
+use crate::infer::missing::is_known_missing;
+
+const MOST_ROWS: usize = 5;
+
+/// In lower case. They are units, the statistics of a data logger, and the names of types.
+const LABELS: &str = "s sec secs seconds ms us ns min mins minutes h hr hrs hours d day days yr year years m mm cm \
+    km nm um ft in mi meters metres g kg mg t lb lbs l ml m2 m3 ha c k f degc degf deg degrees rad pa kpa hpa mpa bar \
+    mbar psi v mv kv volts ma amps w kw mw wh kwh mwh j kj hz khz mhz rpm db ppm ppb mph knots percent count counts \
+    usd eur gbp ts rn avg max smp tot std int integer long float double numeric number decimal string text date \
+    datetime timestamp bool boolean yyyy-mm-dd hh:mm hh:mm:ss unit units";
+
+#[derive(Default)]
+pub(super) struct UnderHeader {
+    /// The rows that are proven not to be data.
+    pub skipped: usize,
+    /// The next one has only words, and several of them above typed columns.
+    pub is_next_doubtful: bool,
+}
+
+/// `table` is the header and the rows below it, which are in `text`.
+pub(super) fn under_header(
+    sample: &Sample,
+    table: &[Row],
+    text: &[u8],
+    classifier: &Classifier,
+) -> UnderHeader {
+    let (header, rows) = (&table[0], &table[1..]);
+    let class = |row: &Row, column| sample.class(row, column, classifier);
+    let has_only_words =
+        |row: &&Row| (0..row.used).all(|column| class(row, column).is_none_or(|class| class == Class::Text));
+    let (candidates, data) = rows.split_at(rows.iter().take(MOST_ROWS).take_while(has_only_words).count());
+    let is_typed = |&column: &usize| {
+        let classes: Vec<Class> = data.iter().take(20).filter_map(|row| class(row, column)).collect();
+        3 * classes.iter().filter(|&&class| class != Class::Text).count() > 2 * classes.len()
+    };
+    let typed: Vec<usize> =
+        if candidates.is_empty() { Vec::new() } else { (0..header.used).filter(is_typed).collect() };
+    let mut found = UnderHeader::default();
+    for row in candidates {
+        let word = |column| class(row, column).map(|_| sample.cell(row, column).0);
+        let above_types: Vec<Cow<[u8]>> = typed.iter().filter_map(|&column| word(column)).collect();
+        let words: Vec<usize> = (0..row.used).filter(|&column| word(column).is_some()).collect();
+        let is_label_at =
+            |&&column: &&usize| is_label(&sample.cell(row, column).0, &sample.cell(header, column).0);
+        let labels: Vec<&usize> = words.iter().filter(is_label_at).collect();
+        let labels_above_types = labels.iter().filter(|column| typed.binary_search(column).is_ok()).count();
+        // One label beside a word that is none, as in `Bob,m`, proves nothing.
+        let looks_like_labels =
+            labels_above_types > usize::from(labels.len() < words.len()) && 2 * labels.len() >= words.len();
+        let is_about_nothing = typed.len() == header.used
+            && data.len() > 1
+            && above_types.len() == typed.len()
+            && above_types.iter().any(|word| *word != above_types[0])
+            && !above_types.iter().any(|word| is_known_missing(word));
+        let has_missing_value = above_types.iter().any(|word| is_known_missing(word) && word.len() > 2);
+        if !is_rule(sample, header, row, text)
+            && (has_missing_value || !looks_like_labels && !is_about_nothing)
+        {
+            found.is_next_doubtful = above_types.len() > 1 || labels_above_types > 0;
+            break;
+        }
+        found.skipped += 1;
+    }
+    found
+}
+
+/// A dash or two in each cell could be missing values, unless they are as long as the names.
+fn is_rule(sample: &Sample, header: &Row, row: &Row, text: &[u8]) -> bool {
+    let line = text[row.bytes.clone()].trim_ascii();
+    let len = |row: &Row, column| sample.cell(row, column).0.trim_ascii().len();
+    let underlines = (0..header.used).all(|column| len(row, column) == len(header, column));
+    let has_run = |len: usize| line.windows(len).any(|run| run.iter().all(|byte| b"-=".contains(byte)));
+    line.iter().all(|byte| b"-=+|:,;\t \"".contains(byte)) && (has_run(3) || has_run(2) && underlines)
+}
+
+/// Whether `cell` reads as a unit, or as the `name` of its column in other words.
+fn is_label(cell: &[u8], name: &[u8]) -> bool {
+    let cell = String::from_utf8_lossy(cell).trim().to_lowercase();
+    let letters = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).collect::<String>();
+    let (own, name) = (letters(&cell), letters(&String::from_utf8_lossy(name).to_lowercase()));
+    let is_known = |word: &str| LABELS.split_whitespace().any(|label| label == word);
+    let is_enclosed =
+        ["[]", "()", "{}"].iter().any(|pair| cell.starts_with(&pair[..1]) && cell.ends_with(&pair[1..]));
+    let has_digit = cell.contains(|c: char| c.is_ascii_digit());
+    is_enclosed && !cell[1..].starts_with(|c: char| c.is_ascii_digit())
+        || cell.len() <= 12 && !has_digit && cell.contains(['%', '°', 'µ', '²', '³', '$', '€', '£'])
+        || cell.ends_with('?') && own.len() > 8
+        || is_known(&cell)
+        || is_known(&own)
+        || cell.contains('/') && cell.split('/').any(is_known)
+        || name.len() > 2 && own.contains(&name)
+}

@@ -1,0 +1,104 @@
+//! The encodings of text, and decoding from them.
+
+use encoding_rs::{DecoderResult, UTF_8};
+
+use crate::settings::Settings;
+
+/// Stands for invalid bytes. It is not UTF-8 either, so the reader reports them with their line.
+pub(super) const INVALID: u8 = 0xff;
+/// Enough for any one character.
+const ROOM: usize = 16;
+const BOM: char = '\u{feff}';
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Encoding {
+    Web(&'static encoding_rs::Encoding),
+    /// The library has only the encodings of the web, which lack this one.
+    Utf32 {
+        is_big_endian: bool,
+    },
+}
+
+impl Encoding {
+    pub const UTF_8: Self = Self::Web(UTF_8);
+
+    /// Those that a text with this `start` may be in: one at least. A byte order mark outranks the setting.
+    pub fn candidates(start: &[u8], settings: &Settings) -> Vec<Self> {
+        let marked = match start {
+            [0xff, 0xfe, 0, 0, ..] => Some(Self::Utf32 { is_big_endian: false }),
+            [0, 0, 0xfe, 0xff, ..] => Some(Self::Utf32 { is_big_endian: true }),
+            _ => encoding_rs::Encoding::for_bom(start).map(|(encoding, _)| Self::Web(encoding)),
+        };
+        let set: Vec<Self> = settings.encoding.iter().filter_map(|name| Self::named(name)).collect();
+        match marked {
+            None if !set.is_empty() => set,
+            _ => vec![marked.unwrap_or(Self::UTF_8)],
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let mut wide = [false, true].map(|is_big_endian| Self::Utf32 { is_big_endian }).into_iter();
+        let web = || encoding_rs::Encoding::for_label(name.as_bytes()).map(Self::Web);
+        wide.find(|encoding| encoding.name() == name).or_else(web)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Web(encoding) => encoding.name(),
+            Self::Utf32 { is_big_endian: false } => "UTF-32LE",
+            Self::Utf32 { is_big_endian: true } => "UTF-32BE",
+        }
+    }
+
+    pub fn decoder(self) -> Decoder {
+        match self {
+            Self::Web(encoding) => Decoder::Web(encoding.new_decoder_with_bom_removal()),
+            Self::Utf32 { is_big_endian } => Decoder::Utf32 { is_big_endian, has_started: false },
+        }
+    }
+}
+
+/// Makes UTF-8, with no byte order mark.
+pub(super) enum Decoder {
+    Web(encoding_rs::Decoder),
+    Utf32 { is_big_endian: bool, has_started: bool },
+}
+
+impl Decoder {
+    /// Puts the text of the next block in `text`. An empty block is the end, and all but the one before it
+    /// have a multiple of four bytes.
+    pub fn decode(&mut self, mut block: &[u8], text: &mut Vec<u8>) {
+        text.clear();
+        match self {
+            Self::Web(decoder) => {
+                let (is_last, mut len) = (block.is_empty(), 0);
+                loop {
+                    text.resize(text.len().max(len + block.len() + ROOM), 0);
+                    let (result, read, written) =
+                        decoder.decode_to_utf8_without_replacement(block, &mut text[len..], is_last);
+                    (block, len) = (&block[read..], len + written);
+                    match result {
+                        DecoderResult::InputEmpty => return text.truncate(len),
+                        DecoderResult::OutputFull => {}
+                        DecoderResult::Malformed(..) => {
+                            text.resize(text.len().max(len + 1), 0);
+                            text[len] = INVALID;
+                            len += 1;
+                        }
+                    }
+                }
+            }
+            Self::Utf32 { is_big_endian, has_started } => {
+                let value = if *is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+                for unit in block.chunks(4) {
+                    match unit.try_into().ok().map(value).and_then(char::from_u32) {
+                        Some(BOM) if !*has_started => {}
+                        Some(c) => text.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+                        None => text.push(INVALID),
+                    }
+                    *has_started = true;
+                }
+            }
+        }
+    }
+}
