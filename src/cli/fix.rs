@@ -27,9 +27,9 @@ pub(super) fn rule_lines(located: &Located, spec: &Spec) -> Result<String> {
         let more = match engine.open_and_wait(spec, Purpose::Size) {
             Ok(twin) if round < MOST_ROUNDS => twin.layout.report.guesses.clone(),
             Ok(_) => break,
-            // A rule is not to lose rows.
+            // What becomes of a bad row is for a person to decide.
             Err(fault) => {
-                match fault.remedy().filter(|it| round < MOST_ROUNDS && !it.setting.contains("\"skip\"")) {
+                match fault.remedy().filter(|it| round < MOST_ROUNDS && !it.setting.contains("bad_rows")) {
                     Some(remedy) => vec![remedy.clone()],
                     None => return Err(fault),
                 }

@@ -1,8 +1,7 @@
 //! The words that people and programs write where a value is missing, beside the usual null words.
 
 /// In lower case.
-const KNOWN: &str =
-    ". .. - -- ? n.a. n.d. nd nil none (none) (null) missing unknown pending absent tbd error #n/a #null!";
+const KNOWN: &str = ". .. - -- * ** ? n.a. n.d. nd nil none (none) (null) missing unknown pending absent tbd error #n/a #null!";
 
 /// MySQL's `0000-00-00`, with or without a time.
 fn is_zero_date(word: &[u8]) -> bool {

@@ -25,6 +25,9 @@ fn rows_under_the_header_are_skipped_only_if_they_cannot_be_data() {
         (&under("-,-,-"), &[], &under("-,-,-"), "stays text"),
         ("name,score\nBob,absent\nAl,5\nCy,6\n", &[], "name,score\nBob,absent\nAl,5\nCy,6\n", "absent"),
         ("name,size\nBob,M\nAl,5\nCy,6\n", &[], "name,size\nBob,M\nAl,5\nCy,6\n", "kept as data"),
+        ("x,y\nlate,lost\n1,2\n3,4\n", &[], "x,y\nlate,lost\n1,2\n3,4\n", "kept as data"),
+        ("day,q\n20d,14n\n2024-01-31,2\n", &[], "day,q\n2024-01-31,2\n", "line 2"),
+        (&under("where,g/cm3,AU"), &[], ROWS, "line 2"),
         ("x,y\nfault,fault\n1,2\n3,4\n", &[], "x,y\nfault,fault\n1,2\n3,4\n", "kept as data"),
     ]);
 }
@@ -126,8 +129,8 @@ fn one_rule_mends_all_that_it_can() {
         ("a§b\n1§2\n".as_bytes(), "a,b\n1,2\n"),
         (b"\"x\" \"y\"\n\"r1\" 1 \"a b\"\n\"r2\" 2 \"c\"\n", "column_1,x,y\nr1,1,a b\nr2,2,c\n"),
         (
-            b"n;ok;at\n1;Y;7:05 PM\nM\xfcll;N;.\n3;Y;23:00:01\n",
-            "n,ok,at\n1,true,19:05:00\n,false,\n3,true,23:00:01\n",
+            b"n;ok;at\nM\xfcll;Y;7:05 PM\nx;N;.\ny;Y;23:00:01\n",
+            "n,ok,at\nMüll,true,19:05:00\nx,false,\ny,true,23:00:01\n",
         ),
         (b"a,b\n1/2/14 10:30,12/25/14\n", "a,b\n2014-01-02 10:30:00,2014-12-25\n"),
         (b"at,n\n09-JUL-18 01.02.03.500000 PM,1\n", "at,n\n2018-07-09 13:02:03.500,1\n"),
@@ -150,5 +153,13 @@ fn the_rule_leaves_alone_what_it_would_spoil() {
         "line\nwe met at 5\nshe left at 6\n",
     ] {
         assert_eq!(fixed(source.as_bytes()), source);
+    }
+}
+
+#[test]
+fn rows_that_a_comma_has_split_get_no_rule() {
+    for source in ["id,who\n1,Moss, Ada\n2,Cole, Bo\n", "id,price\n1,3,50\n2,4,25\n"] {
+        let site = Site::with(&[("a.csv", source.as_bytes())]);
+        assert_refused(&site.sh("$TWINFS explain --fix data/a.csv"), &["line 2"]);
     }
 }

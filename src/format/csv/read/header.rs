@@ -171,16 +171,30 @@ impl Sample {
         (count > 2 && (0..count).any(has_no_integer)).then_some(FirstRow::NamesWithNumbers)
     }
 
-    /// Whether some cell of row `at` comes again below it, or has digits or an `@` as all cells below it have.
+    /// Whether some cell of row `at` comes again below it, or is a code or an address of the form that all below it have.
     pub fn is_like_those_below(&self, at: usize) -> bool {
         let (row, below) = (&self.rows[at], &self.rows[at + 1..]);
-        let is_code = |text: &[u8]| text.iter().any(|byte| byte.is_ascii_digit() || *byte == b'@');
+        let form = |text: &[u8]| {
+            let class = |&byte: &u8| {
+                if byte.is_ascii_digit() {
+                    b'0'
+                } else if byte.is_ascii_alphabetic() {
+                    b'a'
+                } else {
+                    byte
+                }
+            };
+            let mut form: Vec<u8> = text.iter().map(class).collect();
+            form.dedup();
+            form
+        };
         (0..row.used).any(|column| {
             let (own, cells) =
                 (self.cell(row, column).0, || below.iter().map(|other| self.cell(other, column).0));
+            let is_code = below.len() > 1 && form(&own).iter().any(|byte| b"0@".contains(byte));
             !own.is_empty()
                 && (cells().any(|cell| cell == own)
-                    || is_code(&own) && below.len() > 1 && cells().all(|cell| is_code(&cell)))
+                    || is_code && cells().all(|cell| form(&cell) == form(&own)))
         })
     }
 

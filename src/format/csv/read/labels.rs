@@ -1,7 +1,7 @@
 //! Finds the rows under a header that are not data: units, labels and rules of dashes.
 //!
 //! A first row of data may have words where the others have numbers, such as `absent`. So words are taken for
-//! labels only if they look like them, or if no column is left that could say what the row is about.
+//! labels only if they look like them, or if the row has no date in a table of dates and numbers.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ const LABELS: &str = "s sec secs seconds ms us ns min mins minutes h hr hrs hour
     km nm um ft in mi meters metres g kg mg t lb lbs l ml m2 m3 ha c k f degc degf deg degrees rad pa kpa hpa mpa bar \
     mbar psi v mv kv volts ma amps w kw mw wh kwh mwh j kj hz khz mhz rpm db ppm ppb mph knots percent count counts \
     usd eur gbp ts rn avg max smp tot std int integer long float double numeric number decimal string text date \
-    datetime timestamp bool boolean yyyy-mm-dd hh:mm hh:mm:ss unit units";
+    datetime timestamp bool boolean yyyy-mm-dd hh:mm hh:mm:ss unit units id name label";
 
 #[derive(Default)]
 pub(super) struct UnderHeader {
@@ -54,18 +54,24 @@ pub(super) fn under_header(
         let labels: Vec<&usize> = words.iter().filter(is_label_at).collect();
         let labels_above_types = labels.iter().filter(|column| typed.binary_search(column).is_ok()).count();
         // One label beside a word that is none, as in `Bob,m`, proves nothing.
-        let looks_like_labels =
+        let is_mostly_labels =
             labels_above_types > usize::from(labels.len() < words.len()) && 2 * labels.len() >= words.len();
-        let is_about_nothing = typed.len() == header.used
-            && data.len() > 1
-            && above_types.len() == typed.len()
-            && above_types.iter().any(|word| *word != above_types[0])
-            && !above_types.iter().any(|word| is_known_missing(word));
+        let is_above_every_type = above_types.len() == typed.len() && typed.len() > 1;
+        let has_long_label =
+            labels.iter().any(|&&column| typed.contains(&column) && sample.cell(row, column).0.len() > 1);
+        // A row of data would at least have its date.
+        let lacks_its_date = typed.len() == header.used
+            && typed
+                .iter()
+                .any(|&column| data.first().and_then(|row| class(row, column)) == Some(Class::Temporal))
+            && !above_types.iter().any(|word| is_known_missing(word))
+            && above_types.iter().any(|word| *word != above_types[0]);
         let has_missing_value = above_types.iter().any(|word| is_known_missing(word) && word.len() > 2);
-        if !is_rule(sample, header, row, text)
-            && (has_missing_value || !looks_like_labels && !is_about_nothing)
-        {
-            found.is_next_doubtful = above_types.len() > 1 || labels_above_types > 0;
+        let are_labels = !has_missing_value
+            && (is_mostly_labels || is_above_every_type && (has_long_label || lacks_its_date));
+        if !are_labels && !is_rule(sample, header, row, text) {
+            let unknown = above_types.iter().filter(|word| !is_known_missing(word)).count();
+            found.is_next_doubtful = unknown > 1 || labels_above_types > 0;
             break;
         }
         found.skipped += 1;

@@ -172,7 +172,7 @@ impl<'a> Pass<'a> {
             return Err(Fault::Settings(missing.clone()));
         }
         if survey.settings.quote.is_none() && shape.dialect.quote == Some(b'\'') {
-            notes.push("single quotes were read as quotes; if they are text, set quote = \"\\\"\"".into());
+            notes.push("single quotes were read as quotes (quote decides otherwise)".into());
         }
         let mut pass = Self {
             survey,

@@ -45,13 +45,27 @@ pub(in super::super) fn for_shape(input: &Input, settings: &Settings) -> Vec<Rem
         guesses
             .push(Remedy::new("let a backslash escape delimiters and line breaks", "escape = \"backslash\""));
     }
-    if shape.has_header && !settings.row_names {
+    if shape.has_header && !settings.row_names && !(delimiter == b',' && has_split_values(&lines)) {
         guesses.push(Remedy::new(
             "read the first field of each row as its name, which R leaves out of the header",
             ROW_NAMES,
         ));
     }
     guesses
+}
+
+/// Whether rows are rather too long because of a comma in `Moss, Ada`, `1,200` or `3,50`.
+fn has_split_values(lines: &[&str]) -> bool {
+    let is_in_prose = |line: &&str| line.split('"').step_by(2).any(|bare| bare.contains(", "));
+    let ends_in_digits = |count: usize| {
+        let is_digits = |field: &str| !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
+        lines.iter().skip(1).all(|line| {
+            let mut fields = line.rsplit(',');
+            fields.next().is_some_and(|last| last.len() == count && is_digits(last))
+                && fields.next().is_some_and(is_digits)
+        })
+    };
+    lines.iter().any(is_in_prose) || ends_in_digits(2) || ends_in_digits(3)
 }
 
 /// The commonest run of symbols in the first line, if each line has it equally often.
