@@ -163,3 +163,15 @@ fn rows_that_a_comma_has_split_get_no_rule() {
         assert_refused(&site.sh("$TWINFS explain --fix data/a.csv"), &["line 2"]);
     }
 }
+
+#[test]
+fn a_list_of_encodings_is_judged_by_the_whole_file_and_a_byte_order_mark_outranks_it() {
+    let start = format!("n,name\n{}", "1,x\n".repeat(100_000));
+    let wide = "\u{feff}n,name\n2,Müller\n".chars().flat_map(|c| u32::from(c).to_be_bytes());
+    let site = Site::with(&[("late.csv", &[start.as_bytes(), b"2,M\xfcller\n"].concat())]);
+    site.write("wide.csv", wide.collect::<Vec<u8>>());
+    for name in ["late.csv", "wide.csv"] {
+        let twin = site.converted(name, &["--set=encoding=['utf-8', 'windows-1252']"]);
+        assert!(csv_of(&twin).ends_with("\n2,Müller\n"), "{name}");
+    }
+}
