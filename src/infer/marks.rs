@@ -76,11 +76,17 @@ pub const ANY_NULL_SPELLING: Marks = 0b111 << 32;
 pub const ONE_PLACE: Marks = 1 << 35;
 pub const PADDED_PLACE: Marks = 1 << 36;
 
-/// For a fraction of so many places that ends in the digit `last`.
+/// Only a number of at most this many characters, less its sign, is asked whether it has either form.
+pub const LONGEST_LABEL: usize = 8;
+
 #[inline(always)]
-pub fn of_places(places: usize, last: Option<&u8>) -> Marks {
-    (Marks::from(places == 1) * ONE_PLACE)
-        | (Marks::from((places == 2) & (last == Some(&b'0'))) * PADDED_PLACE)
+pub fn of_places(places: usize, ends_in_zero: bool) -> Marks {
+    const BY_PLACES: [[Marks; 2]; LONGEST_LABEL] = {
+        let mut marks = [[0; 2]; LONGEST_LABEL];
+        (marks[1], marks[2]) = ([ONE_PLACE; 2], [0, PADDED_PLACE]);
+        marks
+    };
+    BY_PLACES[places % LONGEST_LABEL][usize::from(ends_in_zero)]
 }
 
 /// `="00731"`, which keeps a spreadsheet from making a number of text.

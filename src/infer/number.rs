@@ -180,8 +180,8 @@ impl<'a> Number<'a> {
                 | when(is_padded, marks::PADDED)
                 | when(has_ledger_sign, marks::LEDGER_SIGN)
                 | when(
-                    number_style == NumberStyle::Point,
-                    marks::of_places(number.fraction.len(), number.fraction.last()),
+                    number_style == NumberStyle::Point && all.len() <= marks::LONGEST_LABEL,
+                    marks::of_places(number.fraction.len(), number.fraction.ends_with(b"0")),
                 )
                 | when(
                     grouping == Grouping::Mark(3) && !has_point && is_address(number.whole),

@@ -128,11 +128,12 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
     if faults.iter().fold(0, |all, &fault| all + u8::from(fault)) > 0 {
         return None;
     }
-    let size = if len <= 8 {
+    let (size, as_label) = if len <= marks::LONGEST_LABEL {
         // Closes the gap that the point leaves.
         let before = u64::MAX >> (64 - 8 * whole);
         let word = (word & before | (word >> 8) & !before) << (64 - 8 * (whole + places));
-        (non_digits(word) == 0).then(|| small_ratio(join(word), places as u32))?
+        (non_digits(word) == 0)
+            .then(|| (small_ratio(join(word), places as u32), marks::of_places(places, word >> 56 == 0)))?
     } else {
         let before = if whole <= 8 {
             join(word << (64 - 8 * whole))
@@ -141,7 +142,7 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
         };
         let digits = append_digits::<3>(before, text, cell.end - places..cell.end)?;
         let size = ratio(digits, places as u32);
-        ((digits < 1_000_000_000_000_000) | rounds_back(size, digits, places as u32)).then_some(size)?
+        ((digits < 1_000_000_000_000_000) | rounds_back(size, digits, places as u32)).then_some((size, 0))?
     };
     let places = places as u32;
     const REAL: Marks = NUMBER | marks::SURELY_REAL | styled(style::REAL, Point);
@@ -152,8 +153,7 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
         REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
         REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
     );
-    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE)
-        | marks::of_places(places as usize, text.get(cell.end - 1));
+    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE) | as_label;
     Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
 }
 
