@@ -1,5 +1,6 @@
 """Mounts, clocks, medians, and the rows of the table."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -56,7 +57,8 @@ class Row:
     def __str__(self) -> str:
         figure = f"{self.value:.0f}" if self.unit in (" ms", " MiB") else f"{self.value:.2f}"
         mark = "" if self.value <= self.must else " (missed)"
-        limits = f"{self.must:g}{self.unit} | {self.aim:g}{self.unit}"
+        must = f"{self.must:g}{self.unit}" if math.isfinite(self.must) else "none"
+        limits = f"{must} | {self.aim:g}{self.unit}"
         return f"| {self.measure} | {figure}{self.unit}{mark} | {limits} | {self.detail} |"
 
 

@@ -48,9 +48,7 @@ impl Located {
             let mut mounted = info.options();
             mounted.assignments.extend(options.assignments.iter().cloned());
             mounted.config = config.or(mounted.config);
-            let own_mount = OwnMount::default();
-            own_mount.set(mount.device);
-            let tree = Tree::new(info.source(), &own_mount, &mounted, RuleBase::Root)?;
+            let tree = Tree::new(info.source(), &info.own_mount(mount.device)?, &mounted, RuleBase::Root)?;
             return Ok(Self {
                 tree,
                 path: below(&mount.point),

@@ -11,7 +11,6 @@ use crate::error::{Fault, Result, printable};
 const IGNORED: &[&str] = &[
     "",
     "defaults",
-    "ro",
     "rw",
     "auto",
     "noauto",
@@ -53,6 +52,9 @@ pub(super) fn parse(mut args: Vec<OsString>) -> Result<Command> {
 
 fn flag(option: &str) -> Option<Result<OsString>> {
     let (name, value) = option.split_at(option.find('=').unwrap_or(option.len()));
+    if name == "ro" {
+        return Some(Ok("--read-only".into()));
+    }
     if IGNORED.contains(&name) || name.starts_with("x-") {
         return None;
     }

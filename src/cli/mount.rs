@@ -1,7 +1,7 @@
 //! `twinfs mount`.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -12,15 +12,21 @@ use super::{SettingsArgs, background, complain, log};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
 use crate::fuse::mountpoint::{resolve, through_link};
-use crate::fuse::{Owner, mount_as};
+use crate::fuse::{Mounting, mount_as};
 use crate::options::{Options, Sources};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The folder that holds the files
     source: PathBuf,
-    /// A new or empty folder outside SOURCE
-    mountpoint: PathBuf,
+    /// A new or empty folder outside SOURCE [default: SOURCE itself, writable]
+    mountpoint: Option<PathBuf>,
+    /// Pass changes to real files and folders through to SOURCE
+    #[arg(long)]
+    writable: bool,
+    /// Take no changes, even in place
+    #[arg(long)]
+    read_only: bool,
     /// Stay in the foreground and log to stderr; SIGINT and SIGTERM unmount
     #[arg(short, long)]
     foreground: bool,
@@ -54,7 +60,7 @@ pub(super) struct Args {
     /// Make ls and head wait for exact sizes too
     #[arg(long)]
     exact_listings: bool,
-    /// Let other users read what they could read in SOURCE
+    /// Let other users in, with the rights that they have in SOURCE
     #[arg(long)]
     allow_other: bool,
     /// Append the log to FILE [default: stderr with -f, or else syslog]
@@ -123,14 +129,33 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let mut signals =
         Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(|cause| Fault::io("watch for signals", cause))?;
     let watch = signals.handle();
-    let owner = Owner::Daemon { noexec: args.noexec, on_end: Box::new(move || watch.close()) };
-    let mount = mount_as(&args.source, &args.mountpoint, &options, owner)?;
-    tracing::info!("mounted {} at {}", shown(&args.source), shown(&args.mountpoint));
+    // A line of fstab, which always comes with options, has to name the folder twice.
+    let is_twice =
+        |point: &&Path| !args.options.is_empty() && resolve(point).ok() == resolve(&args.source).ok();
+    let mountpoint = args.mountpoint.as_deref().filter(|point| !is_twice(point));
+    let mounting = Mounting {
+        is_writable: (args.writable || mountpoint.is_none()) && !args.read_only,
+        noexec: args.noexec,
+        on_end: Some(Box::new(move || watch.close())),
+    };
+    let source = resolve(&args.source)?;
+    let is_inside = std::env::current_dir().is_ok_and(|here| here.starts_with(&source));
+    let mount = mount_as(&args.source, mountpoint, &options, mounting)?;
+    let point = shown(mountpoint.unwrap_or(&args.source));
+    tracing::info!("mounted {} at {point}", shown(&args.source));
+    if mountpoint.is_none() {
+        let who =
+            if is_inside { "this shell is inside it, and" } else { "a shell that is inside it already" };
+        complain(&format_args!(
+            "note: {} is mounted in place; {who} sees no twins until it runs: cd \"$PWD\"",
+            shown(&source)
+        ));
+    }
     if through_link(&args.source).is_some() {
         complain(&format_args!(
             "note: {} leads through a link to {}, and the mount stays with that folder if the link is moved",
             shown(&args.source),
-            shown(&resolve(&args.source)?)
+            shown(&source)
         ));
     }
     if !args.foreground {
@@ -138,6 +163,6 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     }
     signals.forever().next();
     drop(mount);
-    tracing::info!("unmounted {}", shown(&args.mountpoint));
+    tracing::info!("unmounted {point}");
     Ok(ExitCode::SUCCESS)
 }

@@ -26,9 +26,10 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
     }
     let (engine, totals) = (&status.engine, &status.engine.counters);
     let mut lines = vec![format!(
-        "{} at {} (pid {}, {})",
+        "{} at {} ({}pid {}, {})",
         status.source,
         status.mountpoint,
+        if status.writable { "writable, " } else { "" },
         status.pid,
         counted(engine.threads as u64, "worker")
     )];

@@ -35,6 +35,44 @@ pub(crate) struct Stamp {
     pub kind: FileType,
 }
 
+/// What tells one file from all others, whatever its names.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub(crate) struct Identity {
+    pub device: u64,
+    pub inode: u64,
+    /// The type's bits of the mode.
+    kind: u32,
+    born: Option<i128>,
+}
+
+impl Identity {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+            kind: metadata.mode() & libc::S_IFMT,
+            born: None,
+        }
+    }
+
+    pub(super) fn with_birth(metadata: &Metadata) -> Self {
+        let born = metadata.created().ok().filter(|&born| born != SystemTime::UNIX_EPOCH);
+        Self { born: born.map(nanos), ..Self::of(metadata) }
+    }
+
+    pub(super) fn has_birth(&self) -> bool {
+        self.born.is_some()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind == libc::S_IFDIR
+    }
+
+    pub fn is_of(&self, stamp: &Stamp) -> bool {
+        (self.device, self.inode) == (stamp.device, stamp.inode)
+    }
+}
+
 /// Since 1970.
 pub(crate) fn nanos(time: SystemTime) -> i128 {
     match time.duration_since(SystemTime::UNIX_EPOCH) {

@@ -18,6 +18,11 @@ fn root_with_links(links: Links, own_mount: OwnMount) -> (tempfile::TempDir, Arc
     (dir, Root::new(top.join("data"), links, own_mount))
 }
 
+fn tied(root: &Root, folder: &Arc<Dentry>, name: &str) -> Arc<Dentry> {
+    let file = folder.location().join(name).path_fd().unwrap();
+    Place::new(folder, name.as_ref()).tied_to(&file, root.identity(&file.metadata().unwrap()))
+}
+
 fn errno<T>(result: io::Result<T>) -> Option<i32> {
     result.err()?.raw_os_error()
 }
@@ -37,7 +42,7 @@ fn links_are_followed_as_the_kernel_would() {
 #[test]
 fn a_refused_link_is_still_seen_but_leads_nowhere() {
     let (_dir, root) = root_with_links(Links::Refuse, OwnMount::default());
-    assert_eq!(root.join("today").read_link().unwrap(), b"day");
+    assert_eq!(root.join("today").path_fd().unwrap().read_link().unwrap(), b"day");
     assert_eq!(errno(root.join("today/x.csv").stamp()), Some(libc::ELOOP));
     assert_eq!(errno(root.join("relative").open_regular()), Some(libc::ELOOP));
 }
@@ -54,7 +59,7 @@ fn no_link_leads_into_the_own_mount() {
 #[test]
 fn an_anchored_location_does_not_lead_into_the_folder_that_took_its_place() {
     let (_dir, root) = root_with_links(Links::Refuse, OwnMount::default());
-    let file = root.join("day").anchored().unwrap().0.join("x.csv");
+    let file = tied(&root, &Dentry::of_root(root.clone()), "day").location().join("x.csv");
     assert!(file.open_regular().is_ok());
     // The new folder may well get the old one's inode number.
     std::thread::sleep(std::time::Duration::from_millis(20));
@@ -64,4 +69,27 @@ fn an_anchored_location_does_not_lead_into_the_folder_that_took_its_place() {
     assert_eq!(errno(file.open_regular()), Some(libc::ESTALE));
     assert_eq!(errno(file.parent().unwrap().read_dir()), Some(libc::ESTALE));
     assert!(root.join("day/x.csv").open_regular().is_ok());
+}
+
+#[test]
+fn what_is_below_a_renamed_folder_moves_with_it() {
+    let (_dir, root) = root_with_links(Links::Follow, OwnMount::default());
+    let top = Dentry::of_root(root.clone());
+    let day = tied(&root, &top, "day");
+    let (file, location) = (tied(&root, &day, "x.csv"), day.location().join("x.csv"));
+    let rename = || fs::rename(root.path().join("day"), root.path().join("night"));
+    Dentry::renaming(&[(day.clone(), Place::new(&top, "night".as_ref()))], rename).unwrap();
+    assert_eq!(file.path().to_str(), Some("night/x.csv"));
+    assert_eq!(file.open().unwrap().metadata().unwrap().len(), 6);
+    assert!(location.open_regular().is_ok());
+}
+
+#[test]
+fn no_folder_is_taken_to_be_below_itself() {
+    let (_dir, root) = root_with_links(Links::Follow, OwnMount::default());
+    fs::create_dir(root.path().join("day/hour")).unwrap();
+    let day = tied(&root, &Dentry::of_root(root.clone()), "day");
+    let hour = tied(&root, &day, "hour");
+    day.found_at(Place::new(&hour, "day".as_ref()));
+    assert_eq!(hour.path().to_str(), Some("day/hour"));
 }

@@ -6,9 +6,10 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, StatxFlags};
@@ -25,14 +26,54 @@ pub(crate) enum Links {
     Refuse,
 }
 
-/// The device number of the mount that a walk must stay out of, wherever that is bound. It is known
-/// only once the kernel has made the mount.
+/// The mount that a walk must stay out of, wherever that is bound.
 #[derive(Clone, Default)]
-pub(crate) struct OwnMount(Arc<OnceLock<u64>>);
+pub(crate) struct OwnMount {
+    /// Known only once the kernel has made the mount.
+    device: Arc<OnceLock<u64>>,
+    covered: Option<Covered>,
+}
+
+/// The source folder of a mount in place, which its path no longer leads to.
+#[derive(Clone)]
+struct Covered {
+    path: PathBuf,
+    folder: Arc<File>,
+    inode: u64,
+}
 
 impl OwnMount {
+    /// A mount over the folder that was at `path`, and that `reached_by` leads to.
+    pub fn over(path: &Path, reached_by: &Path) -> io::Result<Self> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let folder = Arc::new(File::from(rustix::fs::open(reached_by, flags, Mode::empty())?));
+        let covered = Covered { path: path.to_owned(), inode: folder.metadata()?.ino(), folder };
+        Ok(Self { device: Arc::default(), covered: Some(covered) })
+    }
+
     pub fn set(&self, device: u64) {
-        self.0.get_or_init(|| device);
+        self.device.get_or_init(|| device);
+    }
+
+    /// The descriptor of the folder under a mount in place, and that folder's inode number.
+    pub fn covered(&self) -> Option<(RawFd, u64)> {
+        self.covered.as_ref().map(|covered| (covered.folder.as_raw_fd(), covered.inode))
+    }
+
+    pub(super) fn covered_at(&self, path: &Path) -> Option<Arc<File>> {
+        self.covered.as_ref().filter(|covered| covered.path == path).map(|covered| covered.folder.clone())
+    }
+
+    /// What a walk gets in place of this inode of the mount: the folder under it, if it is the top.
+    fn beneath(&self, inode: u64) -> rustix::io::Result<OwnedFd> {
+        /// The top's number until the daemon has been asked for its attributes.
+        const FUSE_ROOT: u64 = 1;
+        match &self.covered {
+            Some(covered) if [FUSE_ROOT, covered.inode].contains(&inode) => {
+                rustix::io::fcntl_dupfd_cloexec(&covered.folder, 0)
+            }
+            _ => Err(Errno::LOOP),
+        }
     }
 }
 
@@ -49,15 +90,15 @@ pub(super) struct Reached {
 }
 
 impl Walker {
-    /// Fails with `ELOOP` at a link that is refused, and at the daemon's own mount.
+    /// Fails with `ELOOP` at a link that is refused, and at the daemon's own mount unless that is in place.
     pub fn open(&self, start: BorrowedFd, path: &Path, flags: OFlags) -> io::Result<Reached> {
         let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
         let flags = flags | OFlags::CLOEXEC;
         let plain = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
         match rustix::fs::openat2(start, path, flags, Mode::empty(), plain) {
             Ok(file) => Ok(Reached { file: file.into(), target_name: None }),
-            // A link or a mount is on the way, or a sandbox does not allow the call.
-            Err(Errno::LOOP | Errno::XDEV | Errno::NOSYS | Errno::PERM) => {
+            // A link or a mount is on the way, the path is too long for one call, or a sandbox forbids the call.
+            Err(Errno::LOOP | Errno::XDEV | Errno::NAMETOOLONG | Errno::NOSYS | Errno::PERM) => {
                 Ok(self.open_name_by_name(start, path, flags)?)
             }
             Err(errno) => Err(errno.into()),
@@ -85,7 +126,12 @@ impl Walker {
                 names.extend(last_first(OsStr::from_bytes(target.as_bytes()).as_ref()));
                 ended_in_link |= is_last;
             } else if is_last {
-                let file = rustix::fs::openat(parent, &name, flags | OFlags::NOFOLLOW, Mode::empty())?;
+                // The name of a folder could be the mount's, and lead into that.
+                let file = match file_type {
+                    FileType::Directory if flags.contains(OFlags::PATH) => found,
+                    FileType::Directory => rustix::fs::openat(found, ".", flags, Mode::empty())?,
+                    _ => rustix::fs::openat(parent, &name, flags | OFlags::NOFOLLOW, Mode::empty())?,
+                };
                 return Ok(Reached { file: file.into(), target_name: ended_in_link.then_some(name) });
             } else {
                 folder = Some(found);
@@ -110,9 +156,9 @@ impl Walker {
             opened => opened?,
         };
         let cached = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
-        let stat = rustix::fs::statx(&found, "", cached, StatxFlags::TYPE)?;
-        if self.own_mount.0.get() == Some(&rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor)) {
-            return Err(Errno::LOOP);
+        let stat = rustix::fs::statx(&found, "", cached, StatxFlags::TYPE | StatxFlags::INO)?;
+        if self.own_mount.device.get() == Some(&rustix::fs::makedev(stat.stx_dev_major, stat.stx_dev_minor)) {
+            return Ok((self.own_mount.beneath(stat.stx_ino)?, FileType::Directory));
         }
         Ok((found, FileType::from_raw_mode(stat.stx_mode.into())))
     }

@@ -3,35 +3,48 @@
 //! The kernel refuses a read lease with `EAGAIN` exactly while that is so. A lease that is granted is given
 //! back at once, since it holds up whoever opens the file for writing, and that sends its holder a signal.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
 use parking_lot::Mutex;
 
+use super::filesystems::is_local;
+use super::stamp::{Identity, Stamp};
+
 /// The `libc` crate lacks it.
 const F_SETSIG: libc::c_int = 10;
 
-/// The filesystems whose leases go by this kernel's count of writers, by their `f_type`. NFS and SMB refuse
-/// a lease for other reasons too.
-const LOCAL_FILESYSTEMS: [u32; 9] = [
-    0x0000_ef53, // ext2, ext3 and ext4
-    0x5846_5342, // XFS
-    0x9123_683e, // Btrfs
-    0x0102_1994, // tmpfs
-    0x794c_7630, // overlayfs
-    0xf2f5_2010, // F2FS
-    0x2fc1_2fc1, // ZFS
-    0xca45_1a4e, // bcachefs
-    0x6573_5546, // FUSE
-];
+/// How often each file is open for writing through the mount, by its device and inode.
+#[derive(Default)]
+pub(crate) struct Writers(Mutex<HashMap<(u64, u64), usize>>);
 
-/// False also where it cannot be told: on a network filesystem, and for another user's file without
-/// `CAP_LEASE`. `file` must be open for reading only.
-pub(crate) fn has_writer(file: &File) -> bool {
+impl Writers {
+    pub fn opened(&self, file: Identity) {
+        *self.0.lock().entry((file.device, file.inode)).or_default() += 1;
+    }
+
+    pub fn closed(&self, file: Identity) {
+        let (mut open, key) = (self.0.lock(), (file.device, file.inode));
+        if let Some(count @ 2..) = open.remove(&key) {
+            open.insert(key, count - 1);
+        }
+    }
+
+    /// Whether `file`, which has `stamp` and is open for reading only, has a writer here or past the mount.
+    pub fn include(&self, file: &File, stamp: &Stamp) -> bool {
+        let is_open_here = self.0.lock().contains_key(&(stamp.device, stamp.inode));
+        is_open_here || has_writer(file)
+    }
+}
+
+/// False also where it cannot be told: for another user's file without `CAP_LEASE`, and on NFS and SMB, which
+/// refuse a lease for other reasons too.
+fn has_writer(file: &File) -> bool {
     /// Giving a lease back resets its descriptor's signal, which another thread might just have set.
     static PROBING: Mutex<()> = Mutex::new(());
-    if !rustix::fs::fstatfs(file).is_ok_and(|disk| LOCAL_FILESYSTEMS.contains(&(disk.f_type as u32))) {
+    if !is_local(file) {
         return false;
     }
     let _probing = PROBING.lock();

@@ -1,12 +1,18 @@
 //! The attributes that the kernel is told.
+//!
+//! `st_ino` goes by name, but for what is real in a writable mount, where programs follow files through renames and
+//! hard links.
 
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
 
 use fuser::{FileAttr, FileType, INodeNo};
 
-use super::inodes::inode_number;
-use crate::fs::Stamp;
+use super::inodes::ROOT;
+use crate::digest::checksum;
+use crate::fs::{Stamp, time};
 use crate::twin::{Spec, Version};
 
 /// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a
@@ -15,6 +21,44 @@ pub(super) const PROVISIONAL_SIZE: u64 = 1 << 50;
 
 /// Programs size their buffers by this.
 const BLOCK_SIZE: u32 = 128 << 10;
+
+pub(super) fn inode_number(path: &Path) -> u64 {
+    match path.as_os_str().as_encoded_bytes() {
+        [] => ROOT,
+        name => (checksum(name) >> 1).max(ROOT + 1),
+    }
+}
+
+/// The source's own number, unless the file is on another filesystem below it, whose numbers could be the same.
+pub(super) fn real_inode_number(root: &Stamp, device: u64, inode: u64) -> u64 {
+    if device == root.device {
+        return inode;
+    }
+    checksum([device, inode].map(u64::to_le_bytes).as_flattened()) >> 1
+}
+
+/// In a writable mount, all is as the source has it, since programs copy modes and times from one file to another.
+pub(super) fn writable(root: &Stamp, metadata: &Metadata) -> FileAttr {
+    let at = |seconds: i64, nanos: i64| time(i128::from(seconds) * 1_000_000_000 + i128::from(nanos));
+    let mtime = at(metadata.mtime(), metadata.mtime_nsec());
+    FileAttr {
+        ino: INodeNo(real_inode_number(root, metadata.dev(), metadata.ino())),
+        size: metadata.size(),
+        blocks: metadata.blocks(),
+        atime: at(metadata.atime(), metadata.atime_nsec()),
+        mtime,
+        ctime: at(metadata.ctime(), metadata.ctime_nsec()),
+        crtime: mtime,
+        kind: FileType::from_std(metadata.file_type()).unwrap_or(FileType::RegularFile),
+        perm: (metadata.mode() & 0o7777) as u16,
+        nlink: metadata.nlink() as u32,
+        uid: metadata.uid(),
+        gid: metadata.gid(),
+        rdev: metadata.rdev() as u32,
+        blksize: BLOCK_SIZE,
+        flags: 0,
+    }
+}
 
 pub(super) fn real(path: &Path, stamp: &Stamp) -> FileAttr {
     FileAttr {

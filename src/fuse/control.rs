@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::mountpoint::resolve;
 use crate::error::{Fault, IoContext, Result, shown};
 use crate::format::Format;
+use crate::fs::OwnMount;
 use crate::options::{Options, Sources};
 use crate::twin::{EngineStatus, Progress};
 
@@ -41,6 +42,9 @@ pub(crate) struct MountInfo {
     pub(super) uid: u32,
     /// The process, if it ends with the mount.
     pub pid: Option<u32>,
+    /// For a mount in place, the daemon's descriptor of the folder under it, and that folder's inode number.
+    #[serde(default)]
+    covered: Option<(i32, u64)>,
 }
 
 /// The output of `status --json`.
@@ -51,6 +55,8 @@ pub(crate) struct Status {
     pub source: String,
     pub source_link: Option<MovedLink>,
     pub mountpoint: String,
+    #[serde(default)]
+    pub writable: bool,
     #[serde(flatten)]
     pub engine: EngineStatus,
     pub nodes: usize,
@@ -86,6 +92,7 @@ impl MountInfo {
         source_link: Option<PathBuf>,
         options: &Options,
         pid: Option<u32>,
+        own_mount: &OwnMount,
     ) -> Self {
         Self {
             source: source.into(),
@@ -103,6 +110,7 @@ impl MountInfo {
             threads: options.thread_count(),
             uid: rustix::process::geteuid().as_raw(),
             pid,
+            covered: own_mount.covered(),
         }
     }
 
@@ -112,6 +120,25 @@ impl MountInfo {
 
     pub fn source(&self) -> PathBuf {
         self.source.clone().into()
+    }
+
+    /// The mount, which has the number `device`, for a walk of its source to stay out of.
+    pub fn own_mount(&self, device: u64) -> Result<OwnMount> {
+        let own_mount = match self.pid.zip(self.covered) {
+            None => OwnMount::default(),
+            Some((pid, (descriptor, inode))) => {
+                let found = OwnMount::over(&self.source(), format!("/proc/{pid}/fd/{descriptor}").as_ref());
+                let is_right = |found: &OwnMount| found.covered().is_some_and(|(_, found)| found == inode);
+                found.ok().filter(is_right).ok_or_else(|| {
+                    Fault::Usage(format!(
+                        "{} is mounted in place, so this command works there only for root and the user who mounted it, and not from another container",
+                        shown(&self.source())
+                    ))
+                })?
+            }
+        };
+        own_mount.set(device);
+        Ok(own_mount)
     }
 
     fn moved_link(&self) -> Option<MovedLink> {

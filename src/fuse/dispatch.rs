@@ -29,12 +29,36 @@ impl Dispatcher {
     /// pool that grows as needed, and goes back to reading requests.
     pub fn answer_from_source(&self, answer: impl Future<Output = ()> + Send + 'static) {
         let runnable = runnable(answer);
-        if self.using_source.fetch_add(1, Relaxed) + 1 < self.threads {
-            run(runnable);
-        } else {
-            blocking::unblock(|| run(runnable)).detach();
+        match self.permit() {
+            Some(_permit) => run(runnable),
+            None => blocking::unblock(|| run(runnable)).detach(),
         }
-        self.using_source.fetch_sub(1, Relaxed);
+    }
+
+    /// The same for an answer that needs the request's `bytes`, which are copied only if it is handed on.
+    pub fn answer_with_bytes(&self, bytes: &[u8], answer: impl FnOnce(&[u8]) + Send + 'static) {
+        match self.permit() {
+            Some(_permit) => _ = catch_unwind(AssertUnwindSafe(|| answer(bytes))),
+            None => {
+                let bytes = bytes.to_vec();
+                self.answer_from_source(async move { answer(&bytes) });
+            }
+        }
+    }
+
+    /// Leave for this thread to use the source, unless it is the last free one.
+    fn permit(&self) -> Option<Permit<'_>> {
+        let is_spare = self.using_source.fetch_add(1, Relaxed) + 1 < self.threads;
+        let permit = Permit(&self.using_source);
+        is_spare.then_some(permit)
+    }
+}
+
+struct Permit<'a>(&'a AtomicUsize);
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
     }
 }
 

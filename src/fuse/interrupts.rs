@@ -1,4 +1,4 @@
-//! Lets a signal end a caller that waits for a measure.
+//! Lets a signal end a caller that waits for a measure or a lock.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -53,6 +53,19 @@ impl Caller {
             Err(Errno::EINTR)
         };
         or(work, signal).await
+    }
+
+    /// Fails with `EINTR` at any signal at all, as a wait for a lock does.
+    pub async fn sleep(&mut self, pause: Duration) -> Result<(), Errno> {
+        let signal = async {
+            let _ = (&mut self.interrupted).await;
+            Err(Errno::EINTR)
+        };
+        or(signal, async {
+            Delay::new(pause).await;
+            Ok(())
+        })
+        .await
     }
 }
 

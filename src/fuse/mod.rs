@@ -2,15 +2,23 @@
 
 mod attr;
 mod callers;
+mod closing;
+mod contents;
 pub(crate) mod control;
 mod daemon;
 mod dispatch;
 mod filesystem;
 mod inodes;
 mod interrupts;
+mod listings;
+mod locks;
+mod metadata;
 pub(crate) mod mountpoint;
+mod names;
+mod open_files;
 mod queries;
 mod real;
+mod removals;
 mod reports;
 mod retries;
 mod session;
@@ -18,4 +26,4 @@ mod twins;
 mod walks;
 
 pub use session::{Mount, mount};
-pub(crate) use session::{Owner, mount_as};
+pub(crate) use session::{Mounting, mount_as};

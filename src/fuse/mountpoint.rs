@@ -97,26 +97,39 @@ pub(crate) fn through_link(given: &Path) -> Option<PathBuf> {
     absolute.ancestors().any(Path::is_symlink).then_some(absolute)
 }
 
+fn refuse(point: &Path, problem: &str) -> Result<()> {
+    Err(Fault::Usage(format!("the mount point {} {problem}", shown(point))))
+}
+
+/// Makes sure that no twinfs is mounted at the resolved `point`. One whose daemon is gone is cleared.
+pub(super) fn vacate(point: &Path) -> Result<()> {
+    let Some(mount) = holding(point).filter(|mount| mount.point == point) else {
+        return Ok(());
+    };
+    let is_stale = rustix::fs::statvfs(point).is_err_and(|errno| errno == Errno::NOTCONN);
+    match (is_stale, mount.is_twinfs) {
+        (true, true) => release(point, true),
+        (true, false) => refuse(point, "holds a dead mount; clear it with `fusermount3 -u`"),
+        (false, true) => {
+            refuse(point, "is busy: it is already mounted; run `twinfs unmount` on it, or choose another")
+        }
+        // A volume, such as a container is given, can be mounted over.
+        (false, false) => Ok(()),
+    }
+}
+
 /// Makes sure that the resolved `point` is a free, empty folder apart from `source`.
 pub(super) fn prepare(point: &Path, source: &Path) -> Result<()> {
-    let refuse = |problem: &str| Err(Fault::Usage(format!("the mount point {} {problem}", shown(point))));
+    let refuse = |problem: &str| refuse(point, problem);
+    if point == source {
+        return refuse(
+            "is inside the source folder; choose one outside it, or leave it out to mount in place",
+        );
+    }
     if point.starts_with(source) {
         return refuse("is inside the source folder; choose one outside it");
     }
-    if let Some(mount) = holding(point).filter(|mount| mount.point == point) {
-        let is_stale = rustix::fs::statvfs(point).is_err_and(|errno| errno == Errno::NOTCONN);
-        match (is_stale, mount.is_twinfs) {
-            (true, true) => release(point, true)?,
-            (true, false) => return refuse("holds a dead mount; clear it with `fusermount3 -u`"),
-            (false, true) => {
-                return refuse(
-                    "is busy: it is already mounted; run `twinfs unmount` on it, or choose another",
-                );
-            }
-            // An empty volume, such as a container is given, can be mounted over.
-            (false, false) => {}
-        }
-    }
+    vacate(point)?;
     match std::fs::create_dir_all(point) {
         Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
             return refuse("is not a folder; choose a new or empty one");

@@ -14,9 +14,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::callers::{is_alive, process_of};
+use super::callers::{is_alive, process_of, started_by};
 use crate::digest::Digest;
-use crate::fs::{Location, Stamp};
+use crate::fs::{Identity, Location, Stamp};
 use crate::twin::{Reader, Spec, Twin, Version, growth};
 
 /// A query keeps its version this long whatever the source does. So a change still shows within a second.
@@ -50,6 +50,8 @@ struct Thread {
 }
 
 struct Query {
+    /// The one that started it.
+    thread: u32,
     version: Version,
     /// Keeps the version readable once its source has changed.
     twin: Option<Arc<Twin>>,
@@ -168,6 +170,7 @@ impl Queries {
         let twin = twin.or_else(|| same?.twin.clone());
         let was_log = |before: &Query| before.is_log || version.stamp.has_grown_since(&before.version.stamp);
         let query = Query {
+            thread,
             version,
             readers: Vec::new(),
             is_log: before.as_ref().is_some_and(was_log)
@@ -206,6 +209,25 @@ impl Queries {
         query.readers.push(Arc::downgrade(reader));
         let _before = query.twin.replace(twin.clone());
         drop(state);
+    }
+
+    /// Notes that a thread has changed one of `sources` through the mount. A query of it is over if that thread started
+    /// it, or if its process has since started the program that made the change.
+    pub fn edited(&self, thread: u32, sources: &[Identity]) {
+        const CLOCK_STEP: Duration = Duration::from_millis(10);
+        let mut affected = Vec::new();
+        for (&key, query) in &self.state.lock().queries {
+            if sources.iter().any(|source| source.is_of(&query.version.stamp)) {
+                affected.push((key, query.thread, query.started));
+            }
+        }
+        for (key @ (process, _), starter, started) in affected {
+            if starter == thread
+                || started_by(process, thread).is_some_and(|age| age <= started.elapsed() + CLOCK_STEP)
+            {
+                let _over = self.state.lock().queries.remove(&key);
+            }
+        }
     }
 
     pub fn tidy(&self) {

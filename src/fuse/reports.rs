@@ -13,10 +13,10 @@ use crate::tree::Entry;
 /// How long a status may spend looking through the tree for shadowed sources.
 const SEARCH: Duration = Duration::from_secs(2);
 
-pub(super) fn open(daemon: &Daemon, path: &Path, uid: Option<u32>) -> Result<(Handle, FopenFlags), Errno> {
+pub(super) fn open(daemon: &Daemon, path: &Path, uid: u32) -> Result<(Handle, FopenFlags), Errno> {
     let json = match path.to_str() {
         Some(control::INFO) => serde_json::to_vec(&daemon.info),
-        _ if uid != Some(0) && uid != Some(daemon.info.uid) => return Err(Errno::EACCES),
+        _ if uid != 0 && uid != daemon.info.uid => return Err(Errno::EACCES),
         Some(control::STATUS) => serde_json::to_vec(&status(daemon)),
         _ => serde_json::to_vec(&daemon.engine.measuring()),
     };
@@ -47,6 +47,7 @@ fn status(daemon: &Daemon) -> Status {
         source: shown(tree.root()),
         source_link: None,
         mountpoint: shown(&daemon.mountpoint),
+        writable: daemon.is_writable,
         engine: daemon.engine.status(),
         nodes: daemon.inodes.len(),
         open_handles: daemon.handles.len(),

@@ -43,7 +43,7 @@ impl Retries {
     }
 
     pub fn add(&self, pid: u32, inode: Arc<Inode>, twin: Arc<Twin>) {
-        let key = (pid, inode.location.key());
+        let key = (pid, inode.location().key());
         self.0.lock().entry(key).or_default().push(Retry { twin, inode, since: Instant::now() });
     }
 

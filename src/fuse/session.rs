@@ -11,7 +11,7 @@ use fuser::{Config, MountOption, Session, SessionACL};
 use super::control::MountInfo;
 use super::daemon::Daemon;
 use super::filesystem::Adapter;
-use super::inodes::Inodes;
+use super::inodes::{Inode, Inodes, Target};
 use super::mountpoint::{self, resolve};
 use super::queries::Queries;
 use super::walks::Walks;
@@ -30,14 +30,14 @@ pub struct Mount {
     has_ended: Arc<AtomicBool>,
 }
 
-/// What a mount is a part of.
-pub(crate) enum Owner {
-    Library,
-    /// A process that ends with it. It calls this when the kernel has let go.
-    Daemon {
-        noexec: bool,
-        on_end: Box<dyn FnOnce() + Send>,
-    },
+/// The choices that only a process of its own can make. The default is a mount for the library.
+#[derive(Default)]
+pub(crate) struct Mounting {
+    /// This takes the process's umask away.
+    pub is_writable: bool,
+    pub noexec: bool,
+    /// Set if the process ends with the mount, and called when the kernel has let go.
+    pub on_end: Option<Box<dyn FnOnce() + Send>>,
 }
 
 /// Shows `source` at `mountpoint`, read-only, with a twin beside each table. It returns once the mount
@@ -52,11 +52,26 @@ pub fn mount(
     mountpoint: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Mount, Error> {
-    Ok(mount_as(source.as_ref(), mountpoint.as_ref(), options, Owner::Library)?)
+    Ok(mount_as(source.as_ref(), Some(mountpoint.as_ref()), options, Mounting::default())?)
 }
 
-pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owner: Owner) -> Result<Mount> {
-    let root = source.canonicalize().map_err(|cause| match cause.kind() {
+/// With no `mountpoint`, it mounts over `source` itself.
+pub(crate) fn mount_as(
+    source: &Path,
+    mountpoint: Option<&Path>,
+    options: &Options,
+    mounting: Mounting,
+) -> Result<Mount> {
+    let point = resolve(mountpoint.unwrap_or(source))?;
+    if mounting.is_writable {
+        check_writable(options)?;
+    }
+    if mountpoint.is_none() {
+        mountpoint::vacate(&point)?;
+    }
+    // The working folder may be one that a dead mount has left behind.
+    let root = if mountpoint.is_none() { &point } else { source };
+    let root = root.canonicalize().map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => Fault::Usage(format!(
             "the source folder {} does not exist; name the folder that holds the files",
             shown(source)
@@ -69,7 +84,6 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
             shown(source)
         )));
     }
-    let point = resolve(mountpoint)?;
     let config = options
         .config
         .as_deref()
@@ -77,26 +91,37 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
         .transpose()
         .or_cannot("find the settings of", source)?;
     let options = &Options { cache_dir: cache_dir(options, &root, &point)?, config, ..options.clone() };
-    let own_mount = OwnMount::default();
+    let own_mount = match mountpoint {
+        Some(_) => OwnMount::default(),
+        None if root.parent().is_none() => return Err(Fault::Usage("/ cannot be mounted over".into())),
+        None => OwnMount::over(&root, &root).or_cannot("open the source folder", &root)?,
+    };
     let tree = Arc::new(Tree::new(root.clone(), &own_mount, options, RuleBase::Root)?);
     let root_stamp = tree.at("").stamp().or_cannot("read", &root)?;
     root.read_dir().or_cannot("read the source folder", &root)?;
-    mountpoint::prepare(&point, &root)?;
+    if mountpoint.is_some() {
+        mountpoint::prepare(&point, &root)?;
+    }
 
     let engine = Engine::for_mount(options)?;
-    let (noexec, pid, on_end) = match owner {
-        Owner::Library => (false, None, None),
-        Owner::Daemon { noexec, on_end } => (noexec, Some(std::process::id()), Some(on_end)),
-    };
+    let pid = mounting.on_end.is_some().then(std::process::id);
+    if mounting.is_writable {
+        // Each caller has its own. The daemon's other files are all made with the modes that they need.
+        rustix::process::umask(rustix::fs::Mode::empty());
+    }
+    let top = if mounting.is_writable { Target::Writable(Default::default()) } else { Target::Folder };
     let daemon = Arc::new(Daemon {
-        inodes: Inodes::new(tree.at("")),
+        inodes: Inodes::new(Inode::new(tree.top(), top)),
         walks: Walks::new(tree.clone(), engine.clone()),
         tree,
         engine: engine.clone(),
-        info: MountInfo::new(&root, mountpoint::through_link(source), options, pid),
+        info: MountInfo::new(&root, mountpoint::through_link(source), options, pid, &own_mount),
         mountpoint: point.clone(),
         root_stamp,
         exact_listings: options.exact_listings,
+        is_writable: mounting.is_writable,
+        removals: Default::default(),
+        closing: Default::default(),
         handles: Default::default(),
         listings: Default::default(),
         queries: Queries::new(options.allow_other),
@@ -105,7 +130,7 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
     start_janitor(&daemon)?;
     // These threads only read requests and answer them. They never convert.
     let threads = options.thread_count().clamp(4, 16);
-    let config = kernel_options(&root, options, threads, noexec);
+    let config = kernel_options(&root, options, threads, &mounting);
     let session = Session::new(Adapter::new(daemon, threads), &point, &config);
     let session = session.map_err(|cause| cannot_mount(&point, cause))?;
     if let Some(mount) = mountpoint::holding(&point) {
@@ -121,11 +146,22 @@ pub(crate) fn mount_as(source: &Path, mountpoint: &Path, options: &Options, owne
             tracing::error!("the connection to the kernel failed: {cause}");
         }
         ended.store(true, Relaxed);
-        if let Some(on_end) = on_end {
+        if let Some(on_end) = mounting.on_end {
             on_end();
         }
     })?;
     Ok(Mount { point, engine, has_ended })
+}
+
+fn check_writable(options: &Options) -> Result<()> {
+    let problem = if options.only.is_some() {
+        "--only hides real files, so it cannot go with --writable or a mount in place; give a mount point, or add --read-only"
+    } else if options.allow_other && !rustix::process::geteuid().is_root() {
+        "a writable mount with --allow-other needs root, since a new file has to belong to whoever makes it"
+    } else {
+        return Ok(());
+    };
+    Err(Fault::Usage(problem.into()))
 }
 
 fn cache_dir(options: &Options, source: &Path, mountpoint: &Path) -> Result<Option<PathBuf>> {
@@ -148,13 +184,14 @@ fn cache_dir(options: &Options, source: &Path, mountpoint: &Path) -> Result<Opti
     Ok(candidates.filter_map(|dir| resolve(&dir).ok()).find(|dir| !is_misplaced(dir)))
 }
 
-fn kernel_options(source: &Path, options: &Options, threads: usize, noexec: bool) -> Config {
+fn kernel_options(source: &Path, options: &Options, threads: usize, mounting: &Mounting) -> Config {
     let mut config = Config::default();
     let name = MountOption::FSName(source.to_string_lossy().into());
     // `MountOption::Subtype` reaches only fusermount3, and not the kernel when root mounts.
     let subtype = MountOption::CUSTOM("subtype=twinfs".into());
-    config.mount_options = vec![MountOption::RO, MountOption::NoDev, MountOption::NoSuid, name, subtype];
-    config.mount_options.extend(noexec.then_some(MountOption::NoExec));
+    let access = if mounting.is_writable { MountOption::RW } else { MountOption::RO };
+    config.mount_options = vec![access, MountOption::NoDev, MountOption::NoSuid, name, subtype];
+    config.mount_options.extend(mounting.noexec.then_some(MountOption::NoExec));
     if options.allow_other {
         config.acl = SessionACL::All;
         config.mount_options.push(MountOption::DefaultPermissions);

@@ -22,7 +22,7 @@ use super::daemon::{Daemon, Handle, PreviewHandle};
 use super::inodes::{Inode, Provisional, TRUST, Target};
 use super::interrupts::Caller;
 use crate::error::{Fault, Result};
-use crate::fs::Location;
+use crate::fs::{Identity, Location};
 use crate::tree::Entry;
 use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version, growth};
 
@@ -47,6 +47,10 @@ async fn open_latest(
     mut spec: Spec,
     purpose: Purpose,
 ) -> Result<Result<Arc<Twin>>, Errno> {
+    let is_part = |file: Option<Identity>| {
+        file.is_some_and(|file| spec.table.is_some() || file.is_of(&spec.source.stamp))
+    };
+    daemon.closing.wait(is_part).await;
     for _ in 0..RESTARTS {
         match daemon.engine.open(spec, purpose, IfReplaced::GiveUp).await {
             Err(Fault::Superseded) => spec = spec_at(daemon, location)?,
@@ -129,18 +133,18 @@ pub(super) async fn open(
     mut caller: Caller,
     inode: Arc<Inode>,
 ) -> Result<(Handle, FopenFlags), Errno> {
-    let pid = caller.pid;
+    let (pid, location) = (caller.pid, &inode.location());
     let reader = |twin: Arc<Twin>| {
         let reader = Arc::new(Reader::new(twin.clone()));
-        daemon.queries.opened(pid, &inode.location, &twin, &reader);
+        daemon.queries.opened(pid, location, &twin, &reader);
         Handle::Twin(reader)
     };
     let (version, provisional) = match &inode.target {
         Target::Measured(version) => (Some(version), None),
         Target::Provisional(provisional) => (None, Some(provisional)),
-        Target::Folder | Target::File(..) | Target::Control => return Err(Errno::EINVAL),
+        _ => return Err(Errno::EINVAL),
     };
-    let retry = daemon.retries.take(caller.pid, &inode.location);
+    let retry = daemon.retries.take(caller.pid, location);
     if let Some(twin) = version.and_then(|version| daemon.engine.already_open(version)) {
         return Ok((reader(twin), FopenFlags::FOPEN_KEEP_CACHE));
     }
@@ -159,7 +163,7 @@ pub(super) async fn open(
             Err(Errno::ESTALE)
         };
     }
-    let spec = spec_at(daemon, &inode.location)?;
+    let spec = spec_at(daemon, location)?;
     if let Some(provisional) = provisional.filter(|provisional| provisional.pinned.get().is_none())
         && spec.has_preview()
         && !daemon.tree.is_shared()
@@ -172,13 +176,13 @@ pub(super) async fn open(
             caller.wait_for(async { daemon.engine.preview(&spec).await.or(Err(Errno::EIO)) }).await?;
         return Ok((Handle::Preview(Arc::new(PreviewHandle { preview, spec })), FopenFlags::FOPEN_DIRECT_IO));
     }
-    let twin = match daemon.queries.kept_at_open(pid, &inode.location, &spec) {
+    let twin = match daemon.queries.kept_at_open(pid, location, &spec) {
         Some(twin) => twin,
         None => {
             if daemon.engine.known(&spec).is_none() {
-                daemon.walks.step(&inode.location, spec.source.most_bytes());
+                daemon.walks.step(location, spec.source.most_bytes());
             }
-            let latest = open_latest(daemon, &inode.location, spec, Purpose::Read);
+            let latest = open_latest(daemon, location, spec, Purpose::Read);
             caller.wait_for(latest).await?.or(Err(Errno::EIO))?
         }
     };

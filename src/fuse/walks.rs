@@ -77,7 +77,7 @@ impl Walks {
         let end = listing.shown.len().min(place + 1 + FURTHEST.min(4 * walk.steps));
         if waiting.len() < FURTHEST {
             let following = &listing.shown[walk.ahead.clamp(place + 1, end)..end];
-            let twins = following.iter().filter(|shown| shown.is_twin && is_alike(&shown.name));
+            let twins = following.iter().filter(|shown| shown.is_twin() && is_alike(&shown.name));
             waiting.extend(twins.map(|shown| folder.join(&shown.name)));
             walk.ahead = walk.ahead.max(end);
         }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
 
 use rustix::fs::FileType;
 
@@ -57,6 +58,7 @@ impl Naming {
 pub(super) struct Found {
     pub name: OsString,
     pub file_type: FileType,
+    pub inode: u64,
     pub role: Role,
     /// The length of its name without the extensions that its twins do not keep.
     pub stem_len: usize,
@@ -79,7 +81,14 @@ pub(super) enum Role {
 pub(crate) struct Shown {
     pub name: OsString,
     pub file_type: FileType,
-    pub is_twin: bool,
+    /// `None` for a twin.
+    pub inode: Option<u64>,
+}
+
+impl Shown {
+    pub fn is_twin(&self) -> bool {
+        self.inode.is_none()
+    }
 }
 
 /// What a twin is made of.
@@ -116,6 +125,7 @@ pub(crate) struct Listing {
     twins: HashMap<OsString, usize>,
     /// The sources whose twins are listed. Of the packed forms of one table, the plainest stands for all.
     tables: Vec<(usize, Kind)>,
+    twins_first: OnceLock<Vec<usize>>,
 }
 
 impl Found {
@@ -168,6 +178,7 @@ impl Listing {
             by_stem,
             twins: HashMap::new(),
             tables: Vec::new(),
+            twins_first: OnceLock::new(),
         };
         listing.choose_tables(naming);
         listing.show_real(naming);
@@ -210,7 +221,7 @@ impl Listing {
                 }
                 (Some(_), Role::Source(_) | Role::MaybeSource | Role::Other) => continue,
             };
-            self.shown.push(Shown { name: entry.name.clone(), file_type, is_twin: false });
+            self.shown.push(Shown { name: entry.name.clone(), file_type, inode: Some(entry.inode) });
         }
     }
 
@@ -218,7 +229,7 @@ impl Listing {
         let Self { found, tables, shadowed, twins, shown, .. } = self;
         let real = |name: &OsStr| found.binary_search_by(|entry| entry.name.as_os_str().cmp(name)).ok();
         let mut show = |name: OsString, at: usize, twins: &mut HashMap<OsString, usize>| {
-            shown.push(Shown { name: name.clone(), file_type: FileType::RegularFile, is_twin: true });
+            shown.push(Shown { name: name.clone(), file_type: FileType::RegularFile, inode: None });
             twins.insert(name, at);
         };
         // Under `--only`, a table that is in the format already stands for the others with its stem.
@@ -266,7 +277,7 @@ impl Listing {
     pub(super) fn shows_real(&self, name: &OsStr) -> bool {
         self.shown
             .binary_search_by(|shown| shown.name.as_os_str().cmp(name))
-            .is_ok_and(|at| !self.shown[at].is_twin)
+            .is_ok_and(|at| !self.shown[at].is_twin())
     }
 
     /// What the twin called `name` is made of, if it is listed.
@@ -358,9 +369,21 @@ impl Listing {
         tables.filter(move |(entry, _)| !is_hidden(entry)).map(|(entry, kind)| (entry.name.as_os_str(), kind))
     }
 
+    /// The indices of `shown`, with each twin just before what it is made of.
+    pub fn twins_first(&self) -> &[usize] {
+        self.twins_first.get_or_init(|| {
+            let mut order: Vec<usize> = (0..self.shown.len()).collect();
+            order.sort_by_cached_key(|&at| {
+                let Shown { name, inode, .. } = &self.shown[at];
+                (self.twins.get(name).map_or(name, |&origin| &self.found[origin].name), inode.is_some())
+            });
+            order
+        })
+    }
+
     /// The names of the twins that are listed.
     pub fn twins(&self) -> impl Iterator<Item = &OsStr> {
-        self.shown.iter().filter(|shown| shown.is_twin).map(|shown| shown.name.as_os_str())
+        self.shown.iter().filter(|shown| shown.is_twin()).map(|shown| shown.name.as_os_str())
     }
 
     pub fn folders(&self) -> impl DoubleEndedIterator<Item = &OsStr> {

@@ -2,6 +2,7 @@
 //! source no more than it takes to tell its kind.
 
 mod config;
+mod edits;
 mod listing;
 mod partitions;
 mod parts;
@@ -25,7 +26,7 @@ use self::scan::Scanner;
 use self::siblings::SiblingScans;
 use crate::error::{Fault, Result};
 use crate::format::{Format, Kind};
-use crate::fs::{Links, Location, OwnMount, Root, Stamp};
+use crate::fs::{Dentry, Links, Location, OwnMount, Root, Stamp};
 use crate::options::Options;
 use crate::settings::SchemaScope;
 use crate::twin::{PartList, SourceFile, Spec, Table};
@@ -84,6 +85,16 @@ impl Tree {
     pub fn tidy(&self) {
         self.root.close();
         self.config.tidy();
+        self.scanner.edits.tidy();
+    }
+
+    pub fn top(&self) -> Arc<Dentry> {
+        Dentry::of_root(self.root.clone())
+    }
+
+    /// Notes a change that was made through the mount. `folder_ctime` is given if the name came or went.
+    pub fn edited(&self, path: &Path, folder_ctime: Option<i128>) {
+        self.scanner.edits.note(path, folder_ctime);
     }
 
     /// Under `--only`, a link to a table shows as the table, since what it leads to may be hidden.
@@ -99,7 +110,13 @@ impl Tree {
     }
 
     pub fn list(&self, folder: &Location) -> io::Result<Arc<Listing>> {
-        Ok(self.scanner.list(folder, &self.config.current(), |_| true)?.listing)
+        Ok(self.scanner.list(folder, None, &self.config.current(), |_| true)?.listing)
+    }
+
+    pub fn lists_twin(&self, location: &Location) -> io::Result<bool> {
+        let (folder, name) = location.parent().zip(location.name()).ok_or_else(not_found)?;
+        let has_it = |listing: &Listing| listing.listed_twin(name).is_some();
+        Ok(has_it(&self.scanner.list(&folder, Some(name), &self.config.current(), has_it)?.listing))
     }
 
     pub fn lookup(&self, location: &Location) -> io::Result<Entry> {
@@ -133,7 +150,7 @@ impl Tree {
         let has_it = |listing: &Listing| {
             if real.is_some() { listing.shows_real(name) } else { listing.listed_twin(name).is_some() }
         };
-        let scanned = self.scanner.list(&folder, &config, has_it)?;
+        let scanned = self.scanner.list(&folder, Some(name), &config, has_it)?;
         if let Some(stamp) = real.filter(|_| scanned.listing.shows_real(name)) {
             return Ok(Entry::Real(stamp));
         }
@@ -195,7 +212,7 @@ impl Tree {
         to: Option<Format>,
         config: &Config,
     ) -> io::Result<Spec> {
-        let stamp = folder.target_stamp()?;
+        let (edited, stamp) = (self.scanner.edits.below(folder.path()), folder.target_stamp()?);
         let found = self.parts.of(&folder, stamp, &self.scanner, config);
         let broken = found.as_ref().err().or(config.broken.as_ref()).cloned();
         let FolderTable { table, stamp } =
@@ -205,6 +222,7 @@ impl Tree {
         Ok(Spec {
             name: name.to_owned(),
             to: to.unwrap_or(kind.usual_twin()),
+            edited,
             source: SourceFile {
                 settings: Arc::new(config.folder_settings(folder.path())),
                 location: folder,
@@ -235,6 +253,7 @@ impl Tree {
                 self.siblings.group_of(&source, folder_stamp, &self.scanner, config)
             },
             table: None,
+            edited: self.scanner.edits.of_file(source.location.path()),
             settled_at: config.settled_at(source.location.path()),
             broken: config.broken.clone(),
             source,

@@ -53,6 +53,7 @@ struct Kept {
     found: FolderTable,
     folder_stamp: Stamp,
     rules: u64,
+    started: Instant,
     ended: Instant,
     cost: Duration,
 }
@@ -75,7 +76,12 @@ impl PartLists {
         if let Some(kept) = self.kept.lock().get(&folder.key()) {
             let (rest, is_unchanged) = (REST * kept.cost, kept.folder_stamp.is_same_version(&stamp));
             let serves = kept.ended.elapsed() < if is_unchanged { rest.max(MOMENT) } else { rest };
-            if serves && kept.rules == config.generation && kept.folder_stamp.is_same_file(&stamp) {
+            let is_edited = scanner.edits.below(folder.path()).is_some_and(|at| at >= kept.started);
+            if serves
+                && !is_edited
+                && kept.rules == config.generation
+                && kept.folder_stamp.is_same_file(&stamp)
+            {
                 return Ok(kept.found.clone());
             }
         }
@@ -90,6 +96,7 @@ impl PartLists {
             found: found.clone(),
             folder_stamp: stamp,
             rules: config.generation,
+            started,
             ended: Instant::now(),
             cost: started.elapsed(),
         };
@@ -143,8 +150,10 @@ impl<'a> Walk<'a> {
         let (mut folders, mut seen) = (vec![self.top.clone()], HashSet::from([(stamp.device, stamp.inode)]));
         while let Some(folder) = folders.pop() {
             // No listing that lags will do, as it might lack a part.
-            let scanned =
-                self.scanner.list(&folder, self.config, |_| false).or_cannot("list", &folder.absolute())?;
+            let scanned = self
+                .scanner
+                .list(&folder, None, self.config, |_| false)
+                .or_cannot("list", &folder.absolute())?;
             self.folder_stamps.push(scanned.stamp);
             // Only a folder with one of these can be the top of another table.
             let may_be_log = |entry: &Found| {

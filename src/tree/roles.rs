@@ -18,7 +18,13 @@ use crate::twin::SourceFile;
 /// The folders in which a table's writer lists its files.
 const TABLE_LOGS: [&str; 2] = ["_delta_log", "_spark_metadata"];
 
-pub(super) fn classify(location: &Location, file_type: FileType, config: &Config, naming: &Naming) -> Found {
+pub(super) fn classify(
+    location: &Location,
+    file_type: FileType,
+    inode: u64,
+    config: &Config,
+    naming: &Naming,
+) -> Found {
     let name = location.name().unwrap_or_default();
     let target = if file_type == FileType::Symlink { location.target().ok() } else { None };
     let (is_file, is_folder) = match &target {
@@ -37,7 +43,7 @@ pub(super) fn classify(location: &Location, file_type: FileType, config: &Config
     } else {
         (Role::Other, name.len())
     };
-    Found { name: name.to_owned(), file_type, role, stem_len }
+    Found { name: name.to_owned(), file_type, inode, role, stem_len }
 }
 
 /// The role of a regular file, and the length of its stem. `target_name` is where it leads if it is a link.

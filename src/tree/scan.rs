@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use super::config::Config;
+use super::edits::Edits;
 use super::listing::{Found, Listing, Naming};
 use super::roles::classify;
 use crate::digest::Digest;
@@ -28,13 +29,19 @@ const STALEST: Duration = Duration::from_millis(400);
 /// keeps changing does not take all of the daemon's time. A small one is always scanned again. Its
 /// cost alone cannot show that it is small: on a busy machine, any scan may wait for a core.
 pub(super) fn grace(names: usize, cost: Duration) -> Duration {
-    const FEW: usize = 64;
     const QUICK: Duration = Duration::from_millis(2);
-    if names <= FEW || cost < QUICK { Duration::ZERO } else { STALEST.min(20 * cost) }
+    if cost < QUICK { Duration::ZERO } else { grace_of_own_changes(names, cost) }
+}
+
+/// The same where the changes are the daemon's own, which come as fast as a program can make files.
+fn grace_of_own_changes(names: usize, cost: Duration) -> Duration {
+    const FEW: usize = 64;
+    if names <= FEW { Duration::ZERO } else { STALEST.min(20 * cost) }
 }
 
 pub(super) struct Scanner {
     pub naming: Naming,
+    pub edits: Edits,
     kept: Mutex<WeightedLru<PathBuf, Kept>>,
     /// The shadowed sources that the log has named.
     reported: Mutex<WeightedLru<Digest, ()>>,
@@ -52,8 +59,9 @@ struct Kept {
     /// Any later change of the folder is sure to have altered its stamp.
     is_settled: bool,
     rules: u64,
-    /// It is good until then whatever the folder's times, and after `expires` not at all.
-    spared: Instant,
+    started: Instant,
+    cost: Duration,
+    /// After this it is no good, whatever the folder's times.
     expires: Option<Instant>,
 }
 
@@ -61,15 +69,18 @@ impl Scanner {
     pub fn new(naming: Naming) -> Self {
         Self {
             naming,
+            edits: Edits::default(),
             kept: Mutex::new(WeightedLru::new(MOST_NAMES, 2)),
             reported: Mutex::new(WeightedLru::new(MOST_NAMES, 0)),
         }
     }
 
-    /// A listing that may be out of date, within its [`grace`], is returned only if it `will_do`.
+    /// A listing that may be out of date, within its [`grace`], is returned only if it `will_do`. One that lacks a
+    /// change made through the mount is returned only `for_name`, and only if the change has no bearing on that.
     pub fn list(
         &self,
         folder: &Location,
+        for_name: Option<&OsStr>,
         config: &Config,
         will_do: impl FnOnce(&Listing) -> bool,
     ) -> io::Result<Scanned> {
@@ -81,7 +92,17 @@ impl Scanner {
             let is_current = kept.is_settled
                 && kept.stamp.is_same_version(&stamp)
                 && kept.expires.is_none_or(|at| started < at);
-            if is_current || started < kept.spared && will_do(&kept.listing) {
+            let (age, names) =
+                ((started - kept.started).saturating_sub(kept.cost), kept.listing.entries().len());
+            let is_spared = || match self.edits.naming_since(folder.path(), kept.started) {
+                None => age < grace(names, kept.cost) && will_do(&kept.listing),
+                Some(ctime) => {
+                    age < grace_of_own_changes(names, kept.cost)
+                        && ctime == stamp.ctime
+                        && for_name.is_some_and(|name| !self.edits.bear_on(folder.path(), name, kept.started))
+                }
+            };
+            if is_current || is_spared() {
                 return Ok(Scanned { listing: kept.listing.clone(), stamp });
             }
         }
@@ -102,7 +123,8 @@ impl Scanner {
             stamp,
             is_settled,
             rules: config.generation,
-            spared: Instant::now() + grace(entries.len(), cost),
+            started,
+            cost,
             expires: entries.iter().any(may_change).then(|| Instant::now() + STALEST.max(4 * cost)),
         };
         let _evicted = self.kept.lock().put(folder.path().to_owned(), kept, entries.len() as u64 + 4);
@@ -140,7 +162,7 @@ fn scan(folder: &Location, config: &Config, naming: &Naming) -> io::Result<Vec<F
             }
             known => known,
         };
-        found.push(classify(&location, file_type, config, naming));
+        found.push(classify(&location, file_type, entry.ino(), config, naming));
     }
     Ok(found)
 }

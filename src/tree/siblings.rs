@@ -109,7 +109,7 @@ impl SiblingScans {
         let mut folders = vec![(top.clone(), None)];
         while let Some((folder, closed)) = folders.pop() {
             // No listing that lags will do, as it might lack a sibling.
-            let Ok(scanned) = scanner.list(&folder, config, |_| false) else { continue };
+            let Ok(scanned) = scanner.list(&folder, None, config, |_| false) else { continue };
             let (path, listing) = (folder.path(), &scanned.listing);
             let is_closed = scanned.stamp.mode & 0o555 != 0o555 && path != top.path();
             let closed = if is_closed { Some(path.to_owned()) } else { closed };

@@ -33,8 +33,8 @@ fn listed(names: &str, options: &Options) -> String {
     let entries = listing.shown.iter().map(|shown| {
         let name = shown.name.to_str().unwrap();
         let source = source_of(&tree, name).expect("a listed name resolves");
-        assert_eq!(shown.is_twin, source != "real");
-        if shown.is_twin { format!("{name}<{source}") } else { name.into() }
+        assert_eq!(shown.is_twin(), source != "real");
+        if shown.is_twin() { format!("{name}<{source}") } else { name.into() }
     });
     entries.collect::<Vec<_>>().join(" ")
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 use futures_lite::future::block_on;
 use parking_lot::Mutex;
@@ -30,8 +31,8 @@ const MOST_ABANDONED: usize = 4;
 
 pub(crate) struct Engine {
     resources: Arc<Resources>,
-    /// By the key of their spec.
-    measures: SingleFlight<Digest, Arc<Twin>, Arc<MeasureTask>>,
+    /// By the key of their spec, and its last edit.
+    measures: SingleFlight<(Digest, Option<Instant>), Arc<Twin>, Arc<MeasureTask>>,
     /// The latest last.
     abandoned: Mutex<VecDeque<Arc<MeasureCall>>>,
     /// By the id of their version.
@@ -83,8 +84,8 @@ impl Engine {
     pub fn known(&self, spec: &Spec) -> Option<Result<Version>> {
         let held = self.growing.lock().version(spec);
         let outcomes = &self.resources.outcomes;
-        let by_typing = || outcomes.get(self.typed_key(spec)?).filter(Result::is_ok);
-        held.map(Ok).or_else(|| outcomes.get(spec.key())).or_else(by_typing)
+        let by_typing = || outcomes.get(spec, self.typed_key(spec)?).filter(Result::is_ok);
+        held.map(Ok).or_else(|| outcomes.get(spec, spec.key())).or_else(by_typing)
     }
 
     /// [`Spec::key_under`] its typing, if it has siblings and none of them has to be read for that.
@@ -192,11 +193,19 @@ impl Engine {
         purpose: Purpose,
         if_replaced: IfReplaced,
     ) -> Result<Arc<Twin>> {
+        let spec_key = spec.key();
         let is_close_enough = |task: &MeasureTask| {
             growth::has_only_grown(&task.spec, spec) && task.started.elapsed() < growth::LONGEST
         };
-        let close_enough = self.measures.running().into_iter().find(|call| is_close_enough(&call.info));
-        let key = close_enough.map_or_else(|| spec.key(), |call| call.info.spec.key());
+        // A measure that began before a writer closed the source may leave its last record out.
+        let is_same = |task: &MeasureTask| task.spec.key() == spec_key && spec.edited <= task.spec.edited;
+        let running = self.measures.running();
+        let joined = running.iter().map(|call| &call.info).find(|task| {
+            task.spec.source.stamp.is_same_file(&spec.source.stamp)
+                && (is_close_enough(task) || is_same(task))
+        });
+        let key = joined.map_or((spec_key, spec.edited), |task| (task.spec.key(), task.spec.edited));
+        drop(running);
         let priority = if purpose == Purpose::Ahead { Priority::ReadAhead } else { Priority::Awaited };
         let waiter = self.measures.join(key, &self.resources.pool.queue(priority), LIGHT, |queue| {
             let task = MeasureTask::new(self.resources.clone(), spec.clone());
@@ -227,8 +236,8 @@ impl Engine {
         let twin = self.share(twin);
         let grown = twin.has_grown().then(|| twin.clone());
         let _held_before = self.growing.lock().replace(spec, grown);
-        self.resources.outcomes.record(&spec.name, typed_key, Ok(twin.version), is_unfinished);
-        self.resources.outcomes.record(&spec.name, spec.key(), Ok(twin.version), is_provisional);
+        self.resources.outcomes.record(spec, typed_key, Ok(twin.version), is_unfinished);
+        self.resources.outcomes.record(spec, spec.key(), Ok(twin.version), is_provisional);
         Ok(twin)
     }
 
@@ -242,7 +251,7 @@ impl Engine {
         let _held_before = self.growing.lock().replace(spec, None);
         // A source whose first line is unfinished counts as empty only until its writer closes it.
         let is_provisional = fault.is_transient() || matches!(fault.cause(), Fault::Empty);
-        self.resources.outcomes.record(&spec.name, spec.key(), Err(fault.clone()), is_provisional);
+        self.resources.outcomes.record(spec, spec.key(), Err(fault.clone()), is_provisional);
         fault
     }
 

@@ -47,6 +47,7 @@ pub(super) fn has_only_grown(earlier: &Spec, later: &Spec) -> bool {
         && (&later.name, later.to, &now.settings) == (&earlier.name, earlier.to, &then.settings)
         && later.siblings.is_some() == earlier.siblings.is_some()
         && later.broken.is_none()
+        && later.edited <= earlier.edited
 }
 
 impl Growing {

@@ -1,12 +1,13 @@
 //! What came of the latest measures.
 
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::spec::Spec;
 use super::version::Version;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
@@ -26,6 +27,8 @@ pub(super) struct Outcomes {
 struct Outcome {
     result: Result<Version>,
     expires: Option<Instant>,
+    /// See [`Spec::edited`].
+    edited: Option<Instant>,
 }
 
 impl Default for Outcomes {
@@ -38,10 +41,12 @@ impl Default for Outcomes {
 }
 
 impl Outcomes {
-    pub fn get(&self, spec_key: Digest) -> Option<Result<Version>> {
+    pub fn get(&self, spec: &Spec, spec_key: Digest) -> Option<Result<Version>> {
         let mut by_spec = self.by_spec.lock();
-        let Outcome { result, expires } = by_spec.get(&spec_key)?;
-        expires.is_none_or(|expires| Instant::now() < expires).then(|| result.clone())
+        let Outcome { result, expires, edited } = by_spec.get(&spec_key)?;
+        expires
+            .is_none_or(|expires| Instant::now() < expires && spec.edited <= *edited)
+            .then(|| result.clone())
     }
 
     /// The version that was recorded, unless it is provisional.
@@ -52,7 +57,8 @@ impl Outcomes {
     }
 
     /// An outcome that `is_provisional` is remembered only briefly. A new fault is logged.
-    pub fn record(&self, name: &Path, spec_key: Digest, result: Result<Version>, is_provisional: bool) {
+    pub fn record(&self, spec: &Spec, spec_key: Digest, result: Result<Version>, is_provisional: bool) {
+        let name = &spec.name;
         match &result {
             Ok(_) => _ = self.failures.lock().pop(name),
             Err(fault) => {
@@ -63,7 +69,7 @@ impl Outcomes {
             }
         }
         let expires = is_provisional.then(|| Instant::now() + BRIEFLY);
-        self.by_spec.lock().put(spec_key, Outcome { result, expires });
+        self.by_spec.lock().put(spec_key, Outcome { result, expires, edited: spec.edited });
     }
 
     pub fn forget(&self, version: &Version) {

@@ -19,7 +19,7 @@ use super::source_file::SourceFile;
 use crate::digest::Digest;
 use crate::error::{Fault, IoContext, Result};
 use crate::format::{Format, Unpacker};
-use crate::fs::{Stamp, has_writer};
+use crate::fs::Stamp;
 use crate::model::{Extent, Input};
 use crate::pipeline::Conversion;
 use crate::pool::{JobQueue, pause};
@@ -241,7 +241,8 @@ impl Source {
             return is_growing;
         }
         // In this order, since a writer may add to the file and close it at any moment.
-        self.is_unfinished = self.has_grown() || has_writer(&self.file) || self.grows_soon().await;
+        let has_writer = || self.seen.location.root().writers.include(&self.file, &self.seen.stamp);
+        self.is_unfinished = self.has_grown() || has_writer() || self.grows_soon().await;
         self.is_unfinished
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use super::part_list::Table;
 use super::siblings::{GroupSchema, SchemaGroup};
@@ -30,6 +30,9 @@ pub(crate) struct Spec {
     pub settled_at: Option<SystemTime>,
     /// Why its settings cannot be trusted.
     pub broken: Option<Fault>,
+    /// When its source was changed or closed through the mount, if lately. What was found for an earlier spec, and
+    /// was to serve only for a moment, does not serve this one.
+    pub edited: Option<Instant>,
 }
 
 impl Spec {

@@ -41,6 +41,7 @@ impl Folder {
     fn spec(&self, name: &str, settings: &[&str]) -> Spec {
         let source = self.source(name, settings);
         Spec {
+            edited: None,
             name: name.into(),
             source,
             to: Format::Parquet,

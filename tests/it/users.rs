@@ -8,13 +8,13 @@ use rustix::fs::{XattrFlags, getxattr, listxattr, setxattr};
 use crate::support::*;
 
 /// The command is copied, as the build folder may be closed to others.
-fn as_nobody(site: &Site, script: &str) -> Output {
+pub fn as_nobody(site: &Site, script: &str) -> Output {
     site.run("test -e twinfs || cp $TWINFS twinfs");
     site.sh(&format!("setpriv --reuid 65534 --regid 65534 --clear-groups env -u HOME sh -ec '{script}'"))
 }
 
 /// Gives a file an ACL with an entry for one more user. The rights are those of a mode's digit.
-fn set_acl(site: &Site, name: &str, (user, rights): (u32, u16), group: u16, others: u16) {
+pub fn set_acl(site: &Site, name: &str, (user, rights): (u32, u16), group: u16, others: u16) {
     const VERSION: u32 = 2;
     const NO_ID: u32 = u32::MAX;
     // The tags of linux/posix_acl.h: the owner, a named user, the group, the mask and others.
