@@ -57,8 +57,8 @@ class Row:
     def __str__(self) -> str:
         figure = f"{self.value:.0f}" if self.unit in (" ms", " MiB") else f"{self.value:.2f}"
         mark = "" if self.value <= self.must else " (missed)"
-        must = f"{self.must:g}{self.unit}" if math.isfinite(self.must) else "none"
-        limits = f"{must} | {self.aim:g}{self.unit}"
+        targets = (self.must, self.aim)
+        limits = " | ".join(f"{target:g}{self.unit}" if math.isfinite(target) else "" for target in targets)
         return f"| {self.measure} | {figure}{self.unit}{mark} | {limits} | {self.detail} |"
 
 

@@ -171,13 +171,16 @@ def append(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
 def writes(_: Data, args: argparse.Namespace) -> Iterator[Row]:
     large, many = large_file(int(1e9 * args.scale)), many_files(int(10_000 * args.scale))
-    cases = [("writing 1 GB", large, 1.5, ["--writable"]), ("writing 10,000 small CSVs", many, math.inf, ["--writable"])]
+    cases = [
+        ("writing 1 GB", large, 1.5, ["--writable"]),
+        ("writing 10,000 small CSVs", many, math.inf, ["--writable"]),
+    ]
     if os.geteuid() == 0:
         cases.append(("writing 1 GB with no passthrough", large, 1.5, ["--writable", "--allow-other"]))
     for measure, write, must, flags in cases:
         direct = partial(write_seconds, args.dir, write)
         times = medians(args.runs, {"twinfs": partial(direct, *flags), "directly": direct})
-        yield ratio(f"{measure} / directly", times, must, 1)
+        yield ratio(f"{measure} / directly", times, must, math.inf)
 
 
 PARTS: dict[str, Callable[[Data, argparse.Namespace], Iterator[Row]]] = {

@@ -13,7 +13,9 @@ ROW = b"1,2024-01-01,some words\n"
 def large_file(size: int) -> Callable[[Path], None]:
     """In writes of 128 KiB, as `cat` makes them. The wait for the disk, which is the same both ways, is left out."""
     blocks = max(1, size >> 17)
-    return lambda folder: run("dd", "if=/dev/zero", f"of={folder}/large", "bs=128K", f"count={blocks}", "status=none")
+    return lambda folder: run(
+        "dd", "if=/dev/zero", f"of={folder}/large", "bs=128K", f"count={blocks}", "status=none"
+    )
 
 
 def many_files(count: int) -> Callable[[Path], None]:

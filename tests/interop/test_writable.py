@@ -63,7 +63,9 @@ def test_git_commits_switches_and_packs(source, top):
     assert shell(source, "git fsck; git log --format=%s other; ls") == "second\nfirst\ncopy\ntrips.csv\n"
 
 
-@pytest.mark.parametrize("copy", ["rsync -aH {0}/ in", "mkdir in; tar -C {0} -c --sort=name . | tar -C in -x"])
+@pytest.mark.parametrize(
+    "copy", ["rsync -aH {0}/ in", "mkdir in; tar -C {0} -c --sort=name . | tar -C in -x"]
+)
 def test_a_copy_keeps_all_even_a_file_with_a_twins_name(source, top, tmp_path, copy):
     original = write(tmp_path / "original" / "sub" / "a.csv", TRIPS).parent.parent
     shell(original, "cd sub; echo real >a.parquet; ln a.csv hard; ln -s a.csv soft; chmod 640 a.csv")
