@@ -110,20 +110,19 @@ fn the_fast_splitter_agrees_with_the_csv_crate() {
             writer.write_record([b"x".to_vec()].into_iter().chain((1..width).map(|_| field()))).unwrap();
         }
         let text = writer.into_inner().unwrap();
-        let mut starts = Vec::new();
-        let split = fast::split(
-            &text,
-            Dialect { delimiter: Delimiter::Byte(delimiter), ..COMMA },
-            width,
-            &mut starts,
-            |_| false,
-        )
-        .expect("well-formed text is taken");
-        assert_eq!((split.len, split.lines), (text.len(), count_lines(&text)));
-        let block = split.block(&text, &starts);
         let mut reader =
             csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).from_reader(&text[..]);
         let records: Vec<_> = reader.byte_records().map(Result::unwrap).collect();
+        let bounds = records.iter().map(|record| record.position().unwrap().byte() as usize);
+        let bounds: Vec<usize> = bounds.chain([text.len()]).collect();
+        let (dialect, mut starts) = (Dialect { delimiter: Delimiter::Byte(delimiter), ..COMMA }, Vec::new());
+        let split = fast::split(&text, dialect, width, &mut starts, |_| false);
+        // Such a record is left to the plain splitter, which flags it.
+        let is_suspect = bounds.windows(2).any(|at| dialect.swallows_rows(&text[at[0]..at[1]], width));
+        assert_eq!(split.is_none(), is_suspect);
+        let Some(split) = split else { continue };
+        assert_eq!((split.len, split.lines), (text.len(), count_lines(&text)));
+        let block = split.block(&text, &starts);
         assert_eq!(block.rows(), records.len());
         for (row, record) in records.iter().enumerate() {
             for (column, expected) in record.iter().enumerate() {
