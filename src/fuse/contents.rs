@@ -86,7 +86,8 @@ pub(super) fn refuse_write(daemon: &Daemon, thread: u32, inode: &Inode) -> Errno
     if matches!(inode.target, Target::Control) || daemon.tree.lists_twin(&location).unwrap_or(false) {
         return Errno::EACCES;
     }
-    if let Ok(Entry::Twin(_)) = daemon.tree.lookup(&location) {
+    if let (Ok(Entry::Twin(_)), Some(place)) = (daemon.tree.lookup(&location), inode.dentry.place()) {
+        daemon.invalidate(&place);
         daemon.removals.hide_for_retry(thread, location.path());
     }
     Errno::ESTALE
@@ -125,6 +126,7 @@ pub(super) struct Write {
 pub(super) fn write(
     daemon: &Daemon,
     requester: Requester,
+    inode: &Inode,
     write: &Write,
     bytes: &[u8],
 ) -> Result<usize, Errno> {
@@ -133,6 +135,7 @@ pub(super) fn write(
     // The kernel's idea of the end is wrong if somebody appends past the mount.
     let appends = !is_page && write.open_flags & libc::O_APPEND != 0;
     let flags = if appends { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
+    daemon.queries.end_own(requester.thread, &inode.dentry.lineage());
     as_writer(daemon, (!is_page).then_some(requester), write.handle, |file| {
         let mut done = 0;
         while done < bytes.len() {

@@ -465,7 +465,7 @@ impl Filesystem for Adapter {
     fn write(
         &self,
         request: &Request,
-        _: INodeNo,
+        inode: INodeNo,
         handle: FileHandle,
         offset: u64,
         bytes: &[u8],
@@ -475,9 +475,10 @@ impl Filesystem for Adapter {
         reply: ReplyWrite,
     ) {
         let (daemon, requester) = (self.daemon.clone(), requester(request));
+        let inode = or_answer!(reply, daemon.inode(inode));
         let write = contents::Write { handle, offset, write_flags, open_flags: flags.0 };
         self.dispatcher.answer_with_bytes(bytes, move |bytes| {
-            let written = or_answer!(reply, contents::write(&daemon, requester, &write, bytes));
+            let written = or_answer!(reply, contents::write(&daemon, requester, &inode, &write, bytes));
             reply.written(written as u32);
         });
     }

@@ -76,6 +76,10 @@ enum Stage {
 }
 
 impl Query {
+    fn is_of(&self, sources: &[Identity]) -> bool {
+        sources.iter().any(|source| source.is_of(&self.version.stamp))
+    }
+
     fn keeps_version_at_stat(&self) -> bool {
         let is_open = self.readers.iter().any(|reader| reader.strong_count() > 0);
         let is_planning = matches!(self.stage, Stage::Planning { .. });
@@ -211,20 +215,22 @@ impl Queries {
         drop(state);
     }
 
-    /// Notes that a thread has changed one of `sources` through the mount. A query of it is over if that thread started
-    /// it, or if its process has since started the program that made the change.
+    /// Ends the queries of `sources` that a thread has started, since it has changed one of them.
+    pub fn end_own(&self, thread: u32, sources: &[Identity]) {
+        let is_over = |_: &Key, query: &mut Query| query.thread == thread && query.is_of(sources);
+        let _over: Vec<_> = self.state.lock().queries.extract_if(is_over).collect();
+    }
+
+    /// The same, and also those whose process has since started the program that made the change.
     pub fn edited(&self, thread: u32, sources: &[Identity]) {
         const CLOCK_STEP: Duration = Duration::from_millis(10);
-        let mut affected = Vec::new();
-        for (&key, query) in &self.state.lock().queries {
-            if sources.iter().any(|source| source.is_of(&query.version.stamp)) {
-                affected.push((key, query.thread, query.started));
-            }
-        }
-        for (key @ (process, _), starter, started) in affected {
-            if starter == thread
-                || started_by(process, thread).is_some_and(|age| age <= started.elapsed() + CLOCK_STEP)
-            {
+        self.end_own(thread, sources);
+        let state = self.state.lock();
+        let affected = state.queries.iter().filter(|(_, query)| query.is_of(sources));
+        let affected: Vec<_> = affected.map(|(&key, query)| (key, query.started)).collect();
+        drop(state);
+        for (key @ (process, _), started) in affected {
+            if started_by(process, thread).is_some_and(|age| age <= started.elapsed() + CLOCK_STEP) {
                 let _over = self.state.lock().queries.remove(&key);
             }
         }

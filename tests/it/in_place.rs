@@ -49,7 +49,7 @@ fn links_that_name_the_folder_lead_to_its_files() {
 #[test]
 fn commands_and_rules_work_on_it() {
     let site = in_place("");
-    assert!(site.run("$TWINFS explain mnt/a.parquet").contains("00731"));
+    assert!(site.run("$TWINFS explain mnt/a.parquet").contains("zip"));
     assert!(site.run("cd mnt/sub; $TWINFS ddl b.csv --dialect spark").contains("mnt/sub/b.parquet"));
     site.run("$TWINFS warm mnt");
     assert_eq!(site.counter("measures"), 2);

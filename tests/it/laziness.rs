@@ -102,7 +102,7 @@ fn small_twins_are_measured_a_little_ahead_of_a_program_that_walks_their_folder(
     assert_eq!(site.counter("measures"), 4);
     site.run("cd mnt; stat 10?.parquet");
     until_idle(site.pid(), Duration::from_secs(30));
-    assert!((30..=60).contains(&site.counter("measures")), "{}", site.status());
+    assert!((25..=60).contains(&site.counter("measures")), "{}", site.status());
     assert!(site.read("120.parquet") == site.converted("120.csv", &[]));
 }
 

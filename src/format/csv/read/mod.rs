@@ -13,6 +13,7 @@ mod checkpoint;
 mod chunk;
 #[cfg(any(test, fuzzing))]
 mod crosscheck;
+mod date_patterns;
 mod decision;
 mod flaw;
 mod footer;

@@ -4,8 +4,8 @@
 //! do no harm.
 
 use super::chunk::Reader;
+use super::date_patterns::pattern_for;
 use super::decision::{Decision, Findings};
-use super::guess::pattern_for;
 use super::notes::{Diagnostics, cited, footer_setting, is_total_label, pin_setting};
 use super::shape::Shape;
 use crate::error::{Remedy, printable};

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use super::super::date_patterns::{DATES, reads, with_times};
 use super::super::notes::pin_setting;
 use super::super::objection::Outcome;
 use super::super::scan::each_row;
 use super::super::split::unquote;
-use super::dates::{DATES, reads, with_times};
 use crate::error::{Remedy, Result, printable};
 use crate::infer::cell::{Class, Classifier};
 use crate::infer::missing::{is_known_missing, may_be_missing};

@@ -1,9 +1,7 @@
 //! Guesses at settings that would read a source better. None is used until a person puts it in a rule.
 
 mod columns;
-mod dates;
 mod shapes;
 
 pub(super) use self::columns::for_columns;
-pub(super) use self::dates::pattern_for;
 pub(super) use self::shapes::for_shape;

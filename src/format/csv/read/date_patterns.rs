@@ -39,7 +39,7 @@ pub(super) fn reads(classifier: &Classifier, text: &[u8]) -> bool {
     cell.class() == Some(Class::Temporal) && cell.marks & marks::SHORT_YEAR == 0 && !is_version
 }
 
-pub(in super::super) fn pattern_for(text: &[u8]) -> Option<String> {
+pub(super) fn pattern_for(text: &[u8]) -> Option<String> {
     let mut patterns = DATES.iter().flat_map(|(date, _)| with_times(date));
     patterns.find(|(_, classifier)| reads(classifier, text)).map(|(pattern, _)| pattern)
 }
