@@ -42,26 +42,21 @@ pub(crate) struct Identity {
     pub inode: u64,
     /// The type's bits of the mode.
     kind: u32,
-    born: Option<i128>,
+    /// In nanoseconds since 1970, or 0.
+    born: i64,
 }
 
 impl Identity {
     pub(super) fn of(metadata: &Metadata) -> Self {
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            kind: metadata.mode() & libc::S_IFMT,
-            born: None,
-        }
+        Self { device: metadata.dev(), inode: metadata.ino(), kind: metadata.mode() & libc::S_IFMT, born: 0 }
     }
 
     pub(super) fn with_birth(metadata: &Metadata) -> Self {
-        let born = metadata.created().ok().filter(|&born| born != SystemTime::UNIX_EPOCH);
-        Self { born: born.map(nanos), ..Self::of(metadata) }
+        Self { born: metadata.created().map_or(0, |born| nanos(born) as i64), ..Self::of(metadata) }
     }
 
     pub(super) fn has_birth(&self) -> bool {
-        self.born.is_some()
+        self.born != 0
     }
 
     pub fn is_folder(&self) -> bool {

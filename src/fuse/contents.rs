@@ -86,8 +86,7 @@ pub(super) fn refuse_write(daemon: &Daemon, thread: u32, inode: &Inode) -> Errno
     if matches!(inode.target, Target::Control) || daemon.tree.lists_twin(&location).unwrap_or(false) {
         return Errno::EACCES;
     }
-    if let (Ok(Entry::Twin(_)), Some(place)) = (daemon.tree.lookup(&location), inode.dentry.place()) {
-        daemon.invalidate(&place);
+    if let Ok(Entry::Twin(_)) = daemon.tree.lookup(&location) {
         daemon.removals.hide_for_retry(thread, location.path());
     }
     Errno::ESTALE

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use fuser::{Errno, FileAttr, FileHandle, INodeNo, Notifier};
+use fuser::{Errno, FileAttr, FileHandle, INodeNo};
 use parking_lot::Mutex;
 
 use super::attr;
@@ -41,8 +41,6 @@ pub(super) struct Daemon {
     pub walks: Arc<Walks>,
     pub removals: Removals,
     pub closing: Closing,
-    /// Set once the kernel has made the mount.
-    pub notifier: OnceLock<Notifier>,
 }
 
 /// The answer to a lookup, which the kernel will count.
@@ -217,13 +215,6 @@ impl Daemon {
         };
         let (number, inode) = self.inodes.looked_up(inode);
         Found { inode, attr: FileAttr { ino: INodeNo(number), ..attr }, trust }
-    }
-
-    /// Makes the kernel drop what it knows of a name. No request that holds the name's folder may wait for this.
-    pub fn invalidate(&self, place: &Place) {
-        if let Some((notifier, folder)) = self.notifier.get().zip(self.inodes.number_of(&place.folder)) {
-            let _ = notifier.inval_entry(INodeNo(folder), &place.name);
-        }
     }
 
     /// Notes that a thread has changed what a real file holds, or has closed it after it could.

@@ -138,13 +138,6 @@ impl Inodes {
         Some(table.by_number.get(table.by_key.get(&writable_key(identity))?)?.inode.clone())
     }
 
-    /// The number of a folder in a writable mount.
-    pub fn number_of(&self, folder: &Dentry) -> Option<u64> {
-        folder
-            .identity()
-            .map_or(Some(ROOT), |identity| self.0.lock().by_key.get(&writable_key(identity)).copied())
-    }
-
     /// Notes that a real file has lost its last name, so that one which takes its number is not mistaken for it.
     pub fn retire(&self, identity: Identity) {
         let table = &mut *self.0.lock();

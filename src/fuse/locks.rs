@@ -1,7 +1,7 @@
 //! The locks on one inode of a writable mount. They are taken on the source, so they hold against programs that
 //! use it directly too.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub(super) struct Locks(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_owner: HashMap<u64, Holder>,
+    by_owner: BTreeMap<u64, Holder>,
     /// An empty file that takes the locks of a twin.
     stand_in: Option<PathFd>,
 }

@@ -30,7 +30,7 @@ pub(super) struct OpenFiles(Mutex<State>);
 struct State {
     files: Vec<Weak<OpenFile>>,
     /// The version whose pages the kernel may hold.
-    cached: Option<Stamp>,
+    cached: Option<Box<Stamp>>,
 }
 
 impl OpenFiles {
@@ -61,8 +61,8 @@ impl OpenFiles {
                 open
             }
         };
-        let is_cached = state.cached.is_some_and(|cached| cached.is_same_version(&stamp));
-        state.cached = (open.backing.is_none() && stamp.time_to_settle().is_zero()).then_some(stamp);
+        let is_cached = state.cached.as_ref().is_some_and(|cached| cached.is_same_version(&stamp));
+        state.cached = (open.backing.is_none() && stamp.time_to_settle().is_zero()).then(|| Box::new(stamp));
         state.files = others.iter().map(Arc::downgrade).collect();
         // Closing can be slow.
         drop(state);

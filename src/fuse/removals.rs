@@ -41,12 +41,12 @@ fn key(path: &Path) -> Digest {
 }
 
 impl Removals {
-    /// For the second try of an `open`. That makes one lookup, if the kernel has been told to forget the name.
+    /// For the second try of an `open`, in which the kernel checks the name that it knows and then looks it up afresh.
     pub fn hide_for_retry(&self, thread: u32, twin: &Path) {
         self.0
             .lock()
             .hidden
-            .insert((thread, key(twin)), Hidden { lookups: 1, until: Instant::now() + RETRY });
+            .insert((thread, key(twin)), Hidden { lookups: 2, until: Instant::now() + RETRY });
     }
 
     /// `tar` and `git` remove what is in their way, and then insist on a new file.

@@ -23,13 +23,17 @@ pub(crate) struct JobQueue {
 
 /// The result of a task, to come. Dropping it cancels the task at its next `await`.
 #[must_use]
-pub(crate) struct Task<T>(async_task::FallibleTask<Result<T>>);
+pub(crate) struct Task<T> {
+    result: async_task::FallibleTask<Result<T>>,
+    /// Dropped after `result`, so its job is not taken for cancelled before it is.
+    _wanted: Arc<()>,
+}
 
 impl<T> Future for Task<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
-        Pin::new(&mut self.0).poll(context).map(|result| result.unwrap_or(Err(Fault::Stopped)))
+        Pin::new(&mut self.result).poll(context).map(|result| result.unwrap_or(Err(Fault::Stopped)))
     }
 }
 
@@ -76,9 +80,17 @@ impl JobQueue {
     ) -> Task<T> {
         static SPAWNED: AtomicU64 = AtomicU64::new(0);
         let serial = SPAWNED.fetch_add(1, Relaxed);
-        let queue = self.clone();
+        let (queue, _wanted) = (self.clone(), Arc::new(()));
+        let wanted = Arc::downgrade(&_wanted);
         let submit = move |run, stage, weight| {
-            queue.workers.submit(Job { queue: queue.state.clone(), stage, weight, serial, run });
+            queue.workers.submit(Job {
+                queue: queue.state.clone(),
+                stage,
+                weight,
+                serial,
+                wanted: wanted.clone(),
+                run,
+            });
         };
         let submit_again = submit.clone();
         let schedule = WithInfo(move |run, info: ScheduleInfo| match PAUSED_WEIGHT.take() {
@@ -87,7 +99,7 @@ impl JobQueue {
         });
         let (run, task) = async_task::spawn(guarded(work), schedule);
         submit(run, Stage::New, weight);
-        Task(task.fallible())
+        Task { result: task.fallible(), _wanted }
     }
 
     /// Awaits `tasks`, of which a few run at a time, and hands each result to `take` in order. The iterator

@@ -7,8 +7,8 @@
 //! number, so what they hold counts against a budget. A job starts only if the rest of that has room
 //! for one like it on every worker and one more. Heavy jobs thus never use up the room of light ones.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 use super::priority::QueueState;
 
@@ -24,7 +24,16 @@ pub(super) struct Job<R> {
     pub weight: u64,
     /// Rises with each task that is spawned.
     pub serial: u64,
+    /// Lives as long as somebody wants the task's result.
+    pub wanted: Weak<()>,
     pub run: R,
+}
+
+impl<R> Job<R> {
+    /// Running it then only drops what it holds, so it goes first whatever its priority.
+    fn is_cancelled(&self) -> bool {
+        self.wanted.strong_count() == 0
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +80,7 @@ impl<R> Schedule<R> {
         let runnable = self.jobs.iter().enumerate().filter(|(_, (job, _))| self.has_room_for(job));
         let (next, _) = runnable.min_by_key(|(_, (job, since))| {
             let turn = job.queue.last_turn.load(Relaxed).max(*since);
-            (job.queue.priority(), job.stage != Stage::Woken, turn, job.serial)
+            (!job.is_cancelled(), job.queue.priority(), job.stage != Stage::Woken, turn, job.serial)
         })?;
         let (job, _) = self.jobs.swap_remove(next);
         if job.stage == Stage::Paused {
@@ -89,7 +98,7 @@ impl<R> Schedule<R> {
     }
 
     fn has_room_for(&self, job: &Job<R>) -> bool {
-        if job.stage == Stage::Paused {
+        if job.stage == Stage::Paused || job.is_cancelled() {
             return true;
         }
         let budget = (self.threads + 3) * HEAVY;
@@ -109,7 +118,15 @@ mod tests {
     use super::*;
 
     fn job(queue: &Arc<QueueState>, stage: Stage, weight: u64, name: char) -> Job<char> {
-        Job { queue: queue.clone(), stage, weight, serial: name.into(), run: name }
+        static WANTED: std::sync::LazyLock<Arc<()>> = std::sync::LazyLock::new(Arc::default);
+        Job {
+            queue: queue.clone(),
+            stage,
+            weight,
+            serial: name.into(),
+            wanted: Arc::downgrade(&WANTED),
+            run: name,
+        }
     }
 
     fn run_order(schedule: &mut Schedule<char>) -> String {
@@ -134,6 +151,15 @@ mod tests {
         assert_eq!(order(), "wai");
         drop(caller);
         assert_eq!(order(), "aiw");
+    }
+
+    #[test]
+    fn a_cancelled_job_lets_go_of_its_memory_before_any_other_runs() {
+        let mut schedule = Schedule::new(1);
+        schedule.push(job(&QueueState::new(Priority::Awaited), Stage::New, LIGHT, 'w'));
+        let idle = job(&QueueState::new(Priority::Background), Stage::New, HEAVY, 'c');
+        schedule.push(Job { wanted: Weak::new(), ..idle });
+        assert_eq!(run_order(&mut schedule), "cw");
     }
 
     #[test]

@@ -84,8 +84,8 @@ impl Engine {
     pub fn known(&self, spec: &Spec) -> Option<Result<Version>> {
         let held = self.growing.lock().version(spec);
         let outcomes = &self.resources.outcomes;
-        let by_typing = || outcomes.get(spec, self.typed_key(spec)?).filter(Result::is_ok);
-        held.map(Ok).or_else(|| outcomes.get(spec, spec.key())).or_else(by_typing)
+        let by_typing = || outcomes.get(self.typed_key(spec)?, spec.edited).filter(Result::is_ok);
+        held.map(Ok).or_else(|| outcomes.get(spec.key(), spec.edited)).or_else(by_typing)
     }
 
     /// [`Spec::key_under`] its typing, if it has siblings and none of them has to be read for that.
@@ -236,8 +236,13 @@ impl Engine {
         let twin = self.share(twin);
         let grown = twin.has_grown().then(|| twin.clone());
         let _held_before = self.growing.lock().replace(spec, grown);
-        self.resources.outcomes.record(spec, typed_key, Ok(twin.version), is_unfinished);
-        self.resources.outcomes.record(spec, spec.key(), Ok(twin.version), is_provisional);
+        self.resources.outcomes.record(&spec.name, (typed_key, spec.edited), Ok(twin.version), is_unfinished);
+        self.resources.outcomes.record(
+            &spec.name,
+            (spec.key(), spec.edited),
+            Ok(twin.version),
+            is_provisional,
+        );
         Ok(twin)
     }
 
@@ -251,7 +256,12 @@ impl Engine {
         let _held_before = self.growing.lock().replace(spec, None);
         // A source whose first line is unfinished counts as empty only until its writer closes it.
         let is_provisional = fault.is_transient() || matches!(fault.cause(), Fault::Empty);
-        self.resources.outcomes.record(spec, spec.key(), Err(fault.clone()), is_provisional);
+        self.resources.outcomes.record(
+            &spec.name,
+            (spec.key(), spec.edited),
+            Err(fault.clone()),
+            is_provisional,
+        );
         fault
     }
 

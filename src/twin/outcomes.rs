@@ -1,13 +1,12 @@
 //! What came of the latest measures.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::spec::Spec;
 use super::version::Version;
 use crate::digest::Digest;
 use crate::error::{Fault, Result};
@@ -27,7 +26,7 @@ pub(super) struct Outcomes {
 struct Outcome {
     result: Result<Version>,
     expires: Option<Instant>,
-    /// See [`Spec::edited`].
+    /// Its spec's last edit. It does not serve after a later one, unless it lasts.
     edited: Option<Instant>,
 }
 
@@ -41,12 +40,10 @@ impl Default for Outcomes {
 }
 
 impl Outcomes {
-    pub fn get(&self, spec: &Spec, spec_key: Digest) -> Option<Result<Version>> {
+    pub fn get(&self, spec_key: Digest, last_edit: Option<Instant>) -> Option<Result<Version>> {
         let mut by_spec = self.by_spec.lock();
         let Outcome { result, expires, edited } = by_spec.get(&spec_key)?;
-        expires
-            .is_none_or(|expires| Instant::now() < expires && spec.edited <= *edited)
-            .then(|| result.clone())
+        expires.is_none_or(|expires| Instant::now() < expires && last_edit <= *edited).then(|| result.clone())
     }
 
     /// The version that was recorded, unless it is provisional.
@@ -57,8 +54,13 @@ impl Outcomes {
     }
 
     /// An outcome that `is_provisional` is remembered only briefly. A new fault is logged.
-    pub fn record(&self, spec: &Spec, spec_key: Digest, result: Result<Version>, is_provisional: bool) {
-        let name = &spec.name;
+    pub fn record(
+        &self,
+        name: &Path,
+        (spec_key, edited): (Digest, Option<Instant>),
+        result: Result<Version>,
+        is_provisional: bool,
+    ) {
         match &result {
             Ok(_) => _ = self.failures.lock().pop(name),
             Err(fault) => {
@@ -69,7 +71,7 @@ impl Outcomes {
             }
         }
         let expires = is_provisional.then(|| Instant::now() + BRIEFLY);
-        self.by_spec.lock().put(spec_key, Outcome { result, expires, edited: spec.edited });
+        self.by_spec.lock().put(spec_key, Outcome { result, expires, edited });
     }
 
     pub fn forget(&self, version: &Version) {

@@ -11,7 +11,8 @@ fn a_mount_that_cannot_start_says_what_to_do() {
     let site = Site::with(&[("a.csv", b"a,b\n1,2\n")]).mount("");
     site.run("mkdir full; touch full/file; echo '[[rule]]\npath = \"*\"\nheadr = true' >bad.toml");
     for (args, words) in [
-        ("data", "Usage"),
+        ("", "Usage"),
+        ("data data", "leave it out"),
         ("data other --cache-size lots", "512MiB"),
         ("missing other", "does not exist"),
         ("data/a.csv other", "not a folder"),

@@ -49,10 +49,10 @@ fn links_that_name_the_folder_lead_to_its_files() {
 #[test]
 fn commands_and_rules_work_on_it() {
     let site = in_place("");
-    assert!(site.run("$TWINFS explain mnt/a.parquet").contains("zip"));
-    assert!(site.run("cd mnt/sub; $TWINFS ddl b.csv --dialect spark").contains("mnt/sub/b.parquet"));
     site.run("$TWINFS warm mnt");
     assert_eq!(site.counter("measures"), 2);
+    assert!(site.run("$TWINFS explain mnt/a.parquet").contains("zip"));
+    assert!(site.run("cd mnt/sub; $TWINFS ddl b.csv --dialect spark").contains("mnt/sub/b.parquet"));
     fs::write(site.mounted("twinfs.toml"), "[[rule]]\npath = \"a.csv\"\nheader = false\n").unwrap();
     assert_eq!(text(&site.read("a.tsv")).lines().count(), 3);
     site.run("$TWINFS convert mnt/a.csv -o mnt/copy.parquet; cmp mnt/copy.parquet mnt/a.parquet");

@@ -123,9 +123,9 @@ fn a_real_file_can_take_a_twins_name() {
     for top in ["mnt", "data"] {
         assert_eq!(site.run(&format!("cd {top}; cat sales.csv a.jsonl a.parquet b.parquet")), "1\n2\n3\n4\n");
     }
-    let without_create = File::options().write(true).open(site.mounted("b.jsonl"));
+    let without_create = File::options().write(true).open(site.mounted("sales/1.jsonl"));
     assert_eq!(without_create.unwrap_err().kind(), ErrorKind::NotFound);
-    assert!(site.mounted("b.jsonl").exists());
+    assert!(site.mounted("sales/1.jsonl").exists());
     site.run("rm mnt/a.parquet");
     assert_eq!(site.read("a.parquet"), parquet_of(SMALL, &[]));
 }
