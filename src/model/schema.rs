@@ -132,6 +132,15 @@ impl LeafType {
     pub fn timestamp(unit: Unit, utc: bool) -> Self {
         Self::new(Physical::Int64, Logical::Timestamp { unit, utc })
     }
+
+    /// Whether it is a date or a timestamp, and so depends on a calendar.
+    pub fn has_date(self) -> bool {
+        self.physical == Physical::Int96
+            || matches!(
+                self.logical,
+                Logical::Date | Logical::Timestamp { .. } | Logical::NanosOrInfinity { .. }
+            )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

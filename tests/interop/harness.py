@@ -46,6 +46,20 @@ def ddl(path: Path, dialect: str) -> str:
     return run(TWINFS, "ddl", path, "--dialect", dialect)
 
 
+def ddl_notes(path: Path, dialect: str, *flags: str) -> str:
+    """What `ddl` says on stderr when it prints a statement."""
+    done = attempt(TWINFS, "ddl", path, "--dialect", dialect, *flags)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+def ddl_refusal(path: Path, dialect: str) -> str:
+    """Why `ddl` prints nothing."""
+    done = attempt(TWINFS, "ddl", path, "--dialect", dialect)
+    assert (done.returncode, done.stdout) == (1, "")
+    return done.stderr
+
+
 def write(path: Path, text: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="")

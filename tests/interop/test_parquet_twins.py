@@ -52,3 +52,11 @@ def test_every_column_chunk_has_true_statistics(twin, table):
             assert statistics.null_count == column.null_count
             if column.null_count < len(column):
                 assert {"min": statistics.min, "max": statistics.max} == pc.min_max(column).as_py()
+
+
+def test_a_count_of_nulls_never_stands_without_bounds_beside_values(mount, tmp_path):
+    write(tmp_path / "t.csv", "with_null,without\n1.5,1.5\nNaN,NaN\n,2\n7.5,7.5\n")
+    group = pq.read_metadata(mount(tmp_path) / "t.parquet").row_group(0)
+    assert group.column(0).statistics is None
+    assert group.column(1).statistics.null_count == 0
+    assert not group.column(1).statistics.has_min_max

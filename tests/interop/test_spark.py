@@ -5,12 +5,13 @@ from datetime import date
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
 
 import samples
 import sparks
-from harness import SMALL_ROW_GROUPS, TWINFS, attempt, ddl, run, write
+from harness import SMALL_ROW_GROUPS, TWINFS, attempt, ddl, ddl_notes, ddl_refusal, run, write
 
 ONLY_PARQUET = ("--only", "parquet")
 HIVE = (*ONLY_PARQUET, "--set", "profile=hive")
@@ -32,9 +33,11 @@ TRIP_TYPES = [
 @pytest.fixture(scope="module")
 def session(tmp_path_factory):
     settings = sparks.settings(tmp_path_factory.mktemp("spark"))
-    with sparks.session(
-        "local[2]", settings | {"spark.sql.hive.convertMetastoreParquet": "false"}
-    ) as session:
+    settings["spark.sql.hive.convertMetastoreParquet"] = "false"
+    # As in Spark 3, an early date throws unless its file names the calendar.
+    settings["spark.sql.parquet.datetimeRebaseModeInRead"] = "EXCEPTION"
+    settings["spark.sql.parquet.int96RebaseModeInRead"] = "EXCEPTION"
+    with sparks.session("local[2]", settings) as session:
         yield session
 
 
@@ -183,3 +186,92 @@ def test_the_sql_shell_runs_hostile_names_as_printed(mount, tmp_path):
         cwd=tmp_path,
     )
     assert output.splitlines()[-2:] == ["1\t2\t3\t4", "5\t6\t7\t8"]
+
+
+EARLY = "day,at\n1500-01-01,1800-01-01T12:00:00Z\n"
+
+
+@pytest.mark.parametrize("flags", [(), HIVE], ids=["default", "hive"])
+def test_spark_is_told_the_calendar(spark, mount, tmp_path, flags):
+    write(tmp_path / "early.csv", EARLY)
+    twin = mount(tmp_path, *flags) / "early.parquet"
+    create(spark, twin, "spark")
+    assert rows_of(spark.table("early")) == [(date(1500, 1, 1), "1800-01-01 12:00:00")]
+    assert ddl_notes(twin, "spark") == ""
+
+
+def test_hives_shift_of_early_dates_is_foretold(spark, mount, tmp_path):
+    write(tmp_path / "early.csv", EARLY)
+    twin = mount(tmp_path, *HIVE) / "early.parquet"
+    create(spark, twin, "hive")
+    assert rows_of(spark.table("early"))[0][0] != date(1500, 1, 1)
+    assert 'column "day" has 1500-01-01, and Hive 2 shifts' in ddl_notes(twin, "hive")
+    assert ddl_notes(twin, "hive", "--no-scan") == ""
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+@pytest.mark.parametrize(("name", "why"), [("sales[1]", "glob"), ("sales{1}", "glob"), ("_x", "pass over")])
+def test_a_location_with_other_rows_is_refused_and_a_link_serves(spark, mount, tmp_path, dialect, name, why):
+    write(tmp_path / f"{name}.csv", "id\n1\n")
+    write(tmp_path / "sales1.csv", "id\n2\n")
+    (tmp_path / "linked.csv").symlink_to(f"{name}.csv")
+    folder = mount(tmp_path, *HIVE)
+    assert why in ddl_refusal(folder / f"{name}.parquet", dialect)
+    create(spark, folder / "linked.parquet", dialect)
+    assert rows_of(spark.table("linked")) == [(1,)]
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+@pytest.mark.parametrize("name", ["a,b", "a%41 b#c"])
+def test_other_signs_in_a_location_are_plain(spark, mount, tmp_path, dialect, name):
+    write(tmp_path / name / "t" / "part.csv", "id\n1\n")
+    create(spark, mount(tmp_path, *HIVE) / name / "t", dialect)
+    assert rows_of(spark.table("t")) == [(1,)]
+
+
+@pytest.mark.parametrize("dialect", ["hive", "spark"])
+@pytest.mark.parametrize(
+    ("part", "text", "row"),
+    [
+        ("event-date=2024-01-31", "id\n1\n", (1, date(2024, 1, 31))),
+        ("id=1", "id\n1\n", (1,)),
+        ("k=a[1]", "id\n1\n", (1, "a[1]")),
+        ("late", "id\n1\n", (1,)),
+    ],
+    ids=["dash in a key", "only a key", "glob in a value", "subfolder"],
+)
+def test_awkward_folders_give_their_rows(spark, mount, tmp_path, dialect, part, text, row):
+    write(tmp_path / "t" / part / "part.csv", text)
+    create(spark, mount(tmp_path, *HIVE) / "t", dialect)
+    assert rows_of(spark.table("t")) == [row]
+
+
+@pytest.mark.parametrize(
+    ("columns", "why", "row"),
+    [
+        ({"a": [1], "A": [2]}, 'the name "A"', (1, 2)),
+        ({"at": pa.array([1000], pa.timestamp("ns"))}, "nanoseconds", ("1970-01-01 00:00:00.000001",)),
+        ({"id": pa.array([bytes(16)], pa.uuid())}, "UUID", ("00000000-0000-0000-0000-000000000000",)),
+    ],
+    ids=["a and A", "nanoseconds", "uuid"],
+)
+def test_what_spark_cannot_read_is_refused_with_advice_that_works(spark, mount, tmp_path, columns, why, row):
+    (tmp_path / "t").mkdir()
+    pq.write_table(pa.table(columns), tmp_path / "t" / "part.parquet")
+    folder = mount(tmp_path, *HIVE)
+    refusal = ddl_refusal(folder / "t", "spark")
+    assert why in refusal
+    assert "the twin of a folder" in refusal
+    create(spark, folder / "t.parquet", "spark")
+    assert rows_of(spark.table("t")) == [row]
+
+
+def test_sparks_other_limits_are_foretold(mount, tmp_path):
+    pq.write_table(pa.table({"n": pa.array([Decimal(1)], pa.decimal256(76, 0))}), tmp_path / "wide.parquet")
+    orc.write_table(
+        pa.table({"at": [[1]]}, pa.schema({"at": pa.list_(pa.timestamp("ns"))})), tmp_path / "fine.orc"
+    )
+    write(tmp_path / "local.csv", "at\n2024-01-31 14:13\n")
+    assert "76 digits" in ddl_refusal(mount(tmp_path) / "wide.parquet", "spark")
+    assert "before 3.4" in ddl_notes(mount(tmp_path) / "local.parquet", "spark")
+    assert "only its microseconds" in ddl_notes(mount(tmp_path, *HIVE) / "fine.parquet", "spark")

@@ -147,3 +147,18 @@ fn a_setting_with_no_effect_gets_one_warning_and_changes_nothing_else() {
     assert_eq!(text(&output.stderr), warning("csv_null").replace(".jsonl", ".parquet"));
     assert!(serde_json::from_slice::<serde_json::Value>(&stdout(output)).unwrap()["error"].is_null());
 }
+
+#[test]
+fn git_shows_a_change_to_parquet_as_rows() {
+    let site = site();
+    let diff = site.run(
+        r#"export HOME=$PWD XDG_CONFIG_HOME=$PWD PATH=$(dirname "$TWINFS"):$PATH
+        git init -q repo; cd repo
+        git config diff.twinfs.textconv 'twinfs convert -o -'
+        printf '%s diff=twinfs\n' '*.parquet' '*.orc' >>.gitattributes
+        printf 'id,n\n1,2\n' | twinfs convert - -o t.parquet; git add .
+        printf 'id,n\n1,3\n' | twinfs convert - -o ../new.parquet; mv ../new.parquet t.parquet
+        git diff"#,
+    );
+    assert!(diff.ends_with(" id,n\n-1,2\n+1,3\n"), "{diff}");
+}

@@ -60,10 +60,10 @@ pub(super) fn footer(spec: &FileSpec, groups: &[RowGroup], notes: &[String]) -> 
         file.put(3, groups.iter().map(|group| group.rows as i64).sum::<i64>());
         let groups = groups.iter().zip(placed.chunks(leaves.len().max(1)));
         file.structs(4, groups, |fields, (group, chunks)| put_row_group(fields, spec, group, chunks));
-        if !notes.is_empty() {
-            let notes = serde_json::Value::from(notes).to_string();
-            file.structs(5, std::iter::once(notes), |pair, notes| {
-                pair.put(1, &b"twinfs.notes"[..]).put(2, notes.as_bytes());
+        let pairs = key_values(leaves, notes);
+        if !pairs.is_empty() {
+            file.structs(5, pairs.iter(), |pair, (key, value)| {
+                pair.put(1, key.as_bytes()).put(2, value.as_bytes());
             });
         }
         // Java readers distrust the statistics of a writer whose name is not of this form.
@@ -77,6 +77,20 @@ pub(super) fn footer(spec: &FileSpec, groups: &[RowGroup], notes: &[String]) -> 
     out.extend(metadata_len.to_le_bytes());
     out.extend(MAGIC);
     out
+}
+
+fn key_values(leaves: &[Leaf], notes: &[String]) -> Vec<(&'static str, String)> {
+    let mut pairs = Vec::new();
+    if !notes.is_empty() {
+        pairs.push(("twinfs.notes", serde_json::Value::from(notes).to_string()));
+    }
+    if leaves.iter().any(|leaf| leaf.kind.has_date()) {
+        // Both keys say that the calendar is Gregorian throughout. Spark has no other way to be told than
+        // by a version of its own from 3.1 on, and without one Spark 3 throws on early dates.
+        pairs.push(("org.apache.spark.version", "3.1.0".into()));
+        pairs.push(("writer.date.proleptic", "true".into()));
+    }
+    pairs
 }
 
 fn put_column_index(index: &mut Fields, placed: &Placed) {
@@ -134,7 +148,7 @@ fn put_chunk(fields: &mut Fields, codec: Codec, placed: &Placed) {
     if chunk.has_dictionary {
         fields.put(11, (base + chunk.span.start) as i64);
     }
-    fields.nest(12, |fields| put_statistics(fields, leaf.kind, chunk));
+    put_statistics(fields, leaf.kind, chunk);
     if let Some((offset, len)) = chunk.filter {
         fields.put(14, (base + offset) as i64).put(15, len as i32);
     }
@@ -144,15 +158,21 @@ fn put_statistics(fields: &mut Fields, kind: LeafType, chunk: &Chunk) {
     let mut bounds = Bounds::Empty;
     chunk.pages.iter().for_each(|page| bounds.widen(kind, &page.bounds));
     let nulls = chunk.pages.iter().map(|page| page.nulls as i64).sum::<i64>();
-    let Bounds::Between(low, high) = &bounds else {
-        fields.put(3, nulls);
-        return;
-    };
-    // Old readers know only these two fields, whose order is right for signed numbers alone.
-    if kind.physical.is_word() && kind.logical != Logical::Unsigned {
-        fields.put(1, &high[..]).put(2, &low[..]);
+    match &bounds {
+        // Given a count of nulls and no bounds, parquet-mr before 1.10 takes both bounds for zero
+        // (PARQUET-1217). A count of zero is to it the same as no statistics.
+        Bounds::Unordered if nulls > 0 => {}
+        Bounds::Unordered | Bounds::Empty => _ = fields.nest(12, |statistics| _ = statistics.put(3, nulls)),
+        Bounds::Between(low, high) => {
+            fields.nest(12, |statistics| {
+                // Old readers know only these two fields, whose order is right for signed numbers alone.
+                if kind.physical.is_word() && kind.logical != Logical::Unsigned {
+                    statistics.put(1, &high[..]).put(2, &low[..]);
+                }
+                statistics.put(3, nulls).put(5, &high[..]).put(6, &low[..]);
+            });
+        }
     }
-    fields.put(3, nulls).put(5, &high[..]).put(6, &low[..]);
 }
 
 fn physical_code(physical: Physical) -> i32 {

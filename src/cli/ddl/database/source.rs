@@ -1,0 +1,95 @@
+//! Where the rows of a load come from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::cli::ddl::rows;
+use crate::cli::ddl::sql::plain_text;
+use crate::cli::ddl::table::{Table, is_folder, is_real_in};
+use crate::error::Result;
+use crate::format::Format;
+use crate::locate::Located;
+use crate::settings::{NumberStyle, Profile};
+use crate::tree::Entry;
+use crate::twin::{Engine, Spec};
+
+/// A file, or a folder as a whole.
+pub(super) struct Source {
+    pub spec: Spec,
+    /// Its CSV twin, or why there is none that a database could read.
+    pub csv: Result<Csv, &'static str>,
+    /// The `key=value` folders above it that its own columns do not stand for.
+    pub levels: Vec<(String, Option<String>)>,
+}
+
+/// A CSV twin with a header.
+pub(super) struct Csv {
+    pub path: String,
+    pub delimiter: char,
+    pub null: String,
+}
+
+/// Never none, and all with the same columns and partition keys.
+pub(super) fn find(located: &Located, engine: &Arc<Engine>) -> Result<Vec<Source>> {
+    let table = if is_folder(located) {
+        match Table::of_parts(located, Format::Csv)? {
+            Some(parts) if are_alike(&parts, engine) => Some(parts),
+            _ => Table::of_folder_twin(located, Format::Csv).ok(),
+        }
+    } else {
+        Table::of_file(located, Format::Csv).ok()
+    };
+    let Some(table) = table.filter(|table| table.files.iter().all(|file| twin_at(located, file).is_some()))
+    else {
+        let spec = located.spec(&located.path, Some(Format::Csv))?;
+        return Ok(vec![Source { spec, csv: Err("the source has no CSV twin"), levels: Vec::new() }]);
+    };
+    let source = |file: &Path| {
+        let spec = located.spec(file, Some(Format::Csv))?;
+        Ok(Source { csv: csv(located, file, &spec), spec, levels: table.levels(file) })
+    };
+    table.files.iter().map(|file| source(file)).collect()
+}
+
+fn twin_at(located: &Located, file: &Path) -> Option<Spec> {
+    match located.tree.lookup(&located.tree.at(file)) {
+        Ok(Entry::Twin(spec)) if !is_real_in(&spec, Format::Csv) => Some(*spec),
+        _ => None,
+    }
+}
+
+/// Whether the parts of a folder can be loaded one by one. A fault is left for the folder's twin to report.
+fn are_alike(parts: &Table, engine: &Arc<Engine>) -> bool {
+    let columns_of = |file: &Path| {
+        let spec = twin_at(parts.located, file)?;
+        // A footer is enough only where the source states the twin's schema.
+        let columns = if spec.has_preview() {
+            engine.describe(&spec).ok()?.1
+        } else {
+            rows::open(engine, &spec).ok()?.layout.report.columns.clone()
+        };
+        Some(columns.into_iter().map(|column| (column.name, column.kind)).collect::<Vec<_>>())
+    };
+    let first = columns_of(&parts.files[0]);
+    first.is_some()
+        && parts.partition_keys().is_ok()
+        && parts.files[1..].iter().all(|file| columns_of(file) == first)
+}
+
+fn csv(located: &Located, file: &Path, spec: &Spec) -> Result<Csv, &'static str> {
+    let settings = &spec.source.settings;
+    let null = settings.csv_null.clone().unwrap_or_default();
+    let is_plain = settings.profile != Profile::Excel
+        && settings.has_output_header()
+        && settings.csv_decimal == NumberStyle::Point
+        && !null.contains(char::is_control);
+    if located.mountpoint.is_none() {
+        return Err("the path is not in a mount");
+    }
+    if !is_plain {
+        return Err("the settings make a CSV twin that a database would misread");
+    }
+    let outside = located.outside(file);
+    let path = plain_text(&outside).or(Err("the path cannot be written in SQL"))?;
+    Ok(Csv { path: path.into(), delimiter: settings.output_delimiter().into(), null })
+}

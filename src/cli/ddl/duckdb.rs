@@ -1,0 +1,121 @@
+//! `CREATE VIEW` over Parquet, for DuckDB.
+
+use std::path::Path;
+
+use super::sql::{literal, plain_text, quoted, without_controls};
+use super::table::{Table, note};
+use super::time_limits::{self, Limit, Values, in_old_calendar};
+use crate::error::{Fault, Result, printable, shown};
+use crate::format::Format;
+use crate::locate::Located;
+use crate::model::{Field, LeafType, Logical, Physical, Unit, leaves, names};
+
+pub(super) fn statement(located: &Located, scans: bool) -> Result<String> {
+    let mut table = Table::in_parquet(located)?;
+    // A folder's twin takes in later parts, which a list of files would miss.
+    if table.is_folder
+        && let Ok(twin) = Table::of_folder_twin(located, Format::Parquet)
+    {
+        table = twin;
+    }
+    let engine = located.engine()?;
+    let schema = table.parquet_schema(&engine)?;
+    check_schema(&schema)?;
+    if scans {
+        let is_real = table.has_real_parquet();
+        time_limits::check(&table, &engine, &schema, |leaf| limits(leaf, is_real));
+    }
+    if table.is_folder {
+        note(
+            "the view names the files that the folder has now; to follow new ones, mount the folder above it",
+        );
+    }
+    let name = Some(without_controls(&table.name)).filter(|name| !name.is_empty()).unwrap_or("twinfs".into());
+    Ok(format!("CREATE VIEW {} AS\n{};\n", quoted(&name), selects(&table, &schema)?.join("\nUNION ALL ")))
+}
+
+/// One for each partition. DuckDB is kept from finding partitions itself, since it would take those above the
+/// table too, and the word `NULL` for a null.
+fn selects(table: &Table, schema: &[Field]) -> Result<Vec<String>> {
+    let keys = table.typed_partition_keys()?;
+    let select = |files: &[std::path::PathBuf]| {
+        let mut columns = vec!["*".to_owned()];
+        for ((key, kind), (_, value)) in keys.iter().zip(table.levels(&files[0])) {
+            if !schema.iter().any(|field| field.name.eq_ignore_ascii_case(key)) {
+                let value = value.map_or("NULL".into(), |value| text(&value));
+                columns.push(format!("CAST({value} AS {kind}) AS {}", quoted(&without_controls(key))));
+            }
+        }
+        let paths = files.iter().map(|file| pattern(&table.located.outside(file)));
+        let paths = paths.collect::<Result<Vec<_>>>()?.join(", ");
+        Ok(format!("SELECT {} FROM read_parquet([{paths}], hive_partitioning = false)", columns.join(", ")))
+    };
+    table.files.chunk_by(|a, b| a.parent() == b.parent()).map(select).collect()
+}
+
+/// A string on one line.
+fn text(value: &str) -> String {
+    let mut sql = String::new();
+    for c in literal(value).chars() {
+        if c.is_control() {
+            sql += &format!("' || chr({}) || '", u32::from(c));
+        } else {
+            sql.push(c);
+        }
+    }
+    sql
+}
+
+/// The glob that matches `path` alone.
+fn pattern(path: &Path) -> Result<String> {
+    let text = plain_text(path)?;
+    let glob = text.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]");
+    if glob != text && text.contains('\\') {
+        return Err(Fault::Usage(format!(
+            "DuckDB takes {} for a glob, and its backslash for a slash; rename it, or link to it",
+            shown(path)
+        )));
+    }
+    Ok(literal(&glob))
+}
+
+fn check_schema(schema: &[Field]) -> Result<()> {
+    for leaf in leaves(schema) {
+        if matches!(leaf.kind.logical, Logical::Decimal { precision: 39.., .. }) {
+            return Err(Fault::Value {
+                column: leaf.path[0].clone(),
+                problem: "is a decimal of more than 38 digits, which DuckDB would round to a double".into(),
+            });
+        }
+    }
+    let given = || schema.iter().map(|field| field.name.clone());
+    for (name, _) in given().zip(names::unique(given())).filter(|(name, unique)| name != unique) {
+        note(format_args!("DuckDB renames column \"{}\", whose name is blank or taken", printable(&name)));
+    }
+    Ok(())
+}
+
+fn limits(leaf: LeafType, is_real: bool) -> Vec<Limit> {
+    let mut limits = Vec::new();
+    let is_cut = matches!(
+        leaf.logical,
+        Logical::Timestamp { unit: Unit::Nanos, utc: true } | Logical::NanosOrInfinity { utc: true }
+    );
+    if is_cut || leaf.physical == Physical::Int96 {
+        limits.push(Limit { values: Values::Nanoseconds, effect: "DuckDB keeps only its microseconds" });
+    }
+    if leaf.logical == (Logical::Time { unit: Unit::Nanos }) {
+        limits.push(Limit {
+            values: Values::Nanoseconds,
+            effect: "older versions of DuckDB keep only its microseconds",
+        });
+    }
+    if is_real && leaf.has_date() {
+        limits.push(Limit {
+            values: in_old_calendar(leaf),
+            effect: "DuckDB shifts it if the file is in the old calendar of Spark or Hive; \
+                     the twin of a folder that holds the file never is",
+        });
+    }
+    limits
+}

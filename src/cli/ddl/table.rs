@@ -1,0 +1,255 @@
+//! The files that an engine is to read for a path, and what they have in common.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::cli::complain;
+use crate::error::{Fault, IoContext, Result, shown};
+use crate::format::{Format, Kind, Packing};
+use crate::locate::Located;
+use crate::model::Field;
+use crate::tree::{Entry, partition, partition_values};
+use crate::twin::{Engine, Purpose, Spec};
+
+/// What a statement is made from. Paths are within the tree.
+pub(super) struct Table<'a> {
+    pub located: &'a Located,
+    pub name: String,
+    /// Never empty. Each is in the format that the engine reads, and may be real or a twin.
+    pub files: Vec<PathBuf>,
+    /// The files are the parts of the located folder.
+    pub is_folder: bool,
+}
+
+pub(super) fn note(text: impl std::fmt::Display) {
+    complain(&format_args!("note: {text}"));
+}
+
+impl<'a> Table<'a> {
+    /// The table for an engine that reads Parquet from the mount.
+    pub fn in_parquet(located: &'a Located) -> Result<Self> {
+        if located.mountpoint.is_none() {
+            note(
+                "the path is not in a mount, so the statement names twins where none are; run ddl on the mounted path",
+            );
+        }
+        if !is_folder(located) {
+            return Self::of_file(located, Format::Parquet);
+        }
+        match Self::of_parts(located, Format::Parquet)? {
+            Some(table) => Ok(table),
+            None => Self::of_folder_twin(located, Format::Parquet),
+        }
+    }
+
+    pub fn of_file(located: &'a Located, format: Format) -> Result<Self> {
+        Ok(Self { located, name: name(located), files: vec![file_for(located, format)?], is_folder: false })
+    }
+
+    pub fn of_folder_twin(located: &'a Located, format: Format) -> Result<Self> {
+        Ok(Self {
+            located,
+            name: name(located),
+            files: vec![folder_twin(located, format)?],
+            is_folder: false,
+        })
+    }
+
+    /// The files in `format` that an engine finds in the located folder, if those are just the parts of its
+    /// table. What is no part gets a note.
+    pub fn of_parts(located: &'a Located, format: Format) -> Result<Option<Self>> {
+        let (tree, spec) = (&located.tree, located.spec(&located.path, Some(format))?);
+        if let Some(fault) = spec.broken {
+            return Err(fault.at(&located.outside(&located.path)));
+        }
+        let Some(list) = spec.table.as_ref().map(|table| &table.list) else {
+            return Ok(None);
+        };
+        list.notes.iter().for_each(note);
+        let files = files_below(located, &located.path, format)?;
+        let source_of = |file: &PathBuf| match tree.lookup(&tree.at(file)) {
+            Ok(Entry::Twin(spec)) => spec.source.location.path().to_owned(),
+            _ => file.clone(),
+        };
+        let found: BTreeSet<PathBuf> = files.iter().map(source_of).collect();
+        let parts: BTreeSet<PathBuf> =
+            list.parts.iter().map(|part| part.source.location.path().to_owned()).collect();
+        let is_whole = list.logged_at.is_none() && parts == found && found.len() == files.len();
+        Ok(is_whole.then(|| Self { located, name: name(located), files, is_folder: true }))
+    }
+
+    /// The key and the value of each `key=value` folder above a file.
+    pub fn levels(&self, file: &Path) -> Vec<(String, Option<String>)> {
+        match file.strip_prefix(&self.located.path) {
+            Ok(below) if self.is_folder => partition_values(below),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn partition_keys(&self) -> Result<Vec<String>> {
+        self.agreed("partitions", "keep all files at the same depth, under the same keys", |file| {
+            Ok(self.levels(file).into_iter().map(|(key, _)| key).collect())
+        })
+    }
+
+    /// The key of each level of `key=value` folders, with a type that keeps all its values as they are.
+    pub fn typed_partition_keys(&self) -> Result<Vec<(String, &'static str)>> {
+        let typed = self.partition_keys()?.into_iter().enumerate().map(|(at, key)| {
+            let values: Vec<String> =
+                self.files.iter().filter_map(|file| self.levels(file).swap_remove(at).1).collect();
+            let is_int =
+                |value: &String| value.parse::<i64>().is_ok_and(|number| number.to_string() == *value);
+            let is_date = |value: &String| {
+                value.parse::<chrono::NaiveDate>().is_ok_and(|date| date.to_string() == *value)
+            };
+            let kind = if values.iter().all(is_int) {
+                "BIGINT"
+            } else if values.iter().all(is_date) {
+                "DATE"
+            } else {
+                "STRING"
+            };
+            (key, kind)
+        });
+        Ok(typed.collect())
+    }
+
+    /// The schema that a reader of Parquet finds in all the files.
+    pub fn parquet_schema(&self, engine: &Arc<Engine>) -> Result<Vec<Field>> {
+        self.agreed(
+            "columns",
+            "mount with --only parquet, and set schema = \"union\" if their headers differ; or run ddl on the folder's own twin",
+            |file| {
+                let spec = self.located.spec(file, Some(Format::Parquet))?;
+                if is_real_in(&spec, Format::Parquet) {
+                    return Ok(engine.describe(&spec)?.0);
+                }
+                Ok(engine.open_and_wait(spec, Purpose::Size)?.layout.schema.clone())
+            },
+        )
+    }
+
+    /// Whether some of its files are Parquet that another program wrote.
+    pub fn has_real_parquet(&self) -> bool {
+        let mut specs = self.files.iter().flat_map(|file| self.located.spec(file, Some(Format::Parquet)));
+        specs.any(|spec| is_real_in(&spec, Format::Parquet))
+    }
+
+    /// The one value that all files give, or a fault that names two that differ.
+    pub fn agreed<T: PartialEq>(
+        &self,
+        what: &str,
+        advice: &str,
+        of: impl Fn(&Path) -> Result<T>,
+    ) -> Result<T> {
+        let first = of(&self.files[0])?;
+        for file in &self.files[1..] {
+            if of(file)? != first {
+                return Err(Fault::Usage(format!(
+                    "{} and {} differ in their {what}; {advice}",
+                    shown(&self.files[0]),
+                    shown(file)
+                )));
+            }
+        }
+        Ok(first)
+    }
+}
+
+pub(super) fn is_folder(located: &Located) -> bool {
+    located.tree.at(&located.path).target_stamp().is_ok_and(|stamp| stamp.kind.is_dir())
+}
+
+/// The name of the located table.
+pub(super) fn name(located: &Located) -> String {
+    let outside = located.outside(&located.path);
+    let name = outside.file_name().unwrap_or_default().as_encoded_bytes();
+    let stem = Kind::of(name).filter(|_| !is_folder(located)).map_or(name, |(_, stem)| stem);
+    String::from_utf8_lossy(stem).into()
+}
+
+/// Engines pass over these.
+pub(super) fn is_hidden(name: &std::ffi::OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
+}
+
+/// The name under which the located folder is one file in `format`.
+fn folder_twin(located: &Located, format: Format) -> Result<PathBuf> {
+    let (tree, folder) = (&located.tree, &located.path);
+    let mut name = folder.as_os_str().to_owned();
+    name.push(format.extension());
+    match tree.lookup(&tree.at(&name)) {
+        Ok(Entry::Twin(spec)) if spec.source.location.path() == folder => Ok(name.into()),
+        _ => Err(Fault::Usage(format!(
+            "{} has other parts than the files that an engine would find there, and the mount has no twin of it; \
+             mount the folder above it, leave its name with {} free, and list it with table = true",
+            shown(&located.outside(folder)),
+            format.extension()
+        ))),
+    }
+}
+
+/// The tables in `format` in a folder and its partitions.
+fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
+    let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
+    let mut files = Vec::new();
+    for entry in listing.shown.iter().filter(|entry| !is_hidden(&entry.name)) {
+        let path = folder.join(&entry.name);
+        if entry.file_type == rustix::fs::FileType::Directory {
+            files.extend(
+                partition(&entry.name)
+                    .map(|_| files_below(located, &path, format))
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+        } else if Kind::of_path(&path).is_some_and(|kind| kind.is(format)) {
+            files.push(path);
+        }
+    }
+    Ok(files)
+}
+
+/// The name under which the table at the located path shows in `format`.
+fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
+    let spec = located.spec(&located.path, Some(format))?;
+    let source = spec.source.location.path();
+    let is_twin = matches!(located.tree.lookup(&located.tree.at(&located.path)), Ok(Entry::Twin(_)));
+    if is_twin && spec.to == format {
+        return Ok(located.path.clone());
+    }
+    if is_real_in(&spec, format) {
+        return Ok(source.to_owned());
+    }
+    let (folder, mut long_name) = (source.parent().unwrap_or(source), source.as_os_str().to_owned());
+    long_name.push(format.extension());
+    let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
+    let is_its_twin = |name: &&std::ffi::OsStr| {
+        name.as_encoded_bytes().ends_with(format.extension().as_bytes())
+            && listing.listed_twin(name).map(|origin| origin.name()) == source.file_name()
+    };
+    let listed = listing.twins().find(is_its_twin).map(|name| folder.join(name));
+    // Only the name that was given says which sheet of a workbook is meant.
+    let beside = located.path.with_extension(format.extension().trim_start_matches('.'));
+    let is_same_table = |name: &PathBuf| match located.tree.lookup(&located.tree.at(name)) {
+        Ok(Entry::Twin(twin)) => {
+            twin.source.location.path() == source && twin.source.settings.sheet == spec.source.settings.sheet
+        }
+        _ => false,
+    };
+    listed.into_iter().chain([long_name.into(), beside]).find(is_same_table).ok_or_else(|| {
+        Fault::Usage(format!(
+            "{} has no twin that ends in {}; mount without --only and --listed-only, and leave that name free",
+            shown(&located.outside(&located.path)),
+            format.extension()
+        ))
+    })
+}
+
+/// Whether the source of `spec` is a file that a reader of `format` can take as it is.
+pub(super) fn is_real_in(spec: &Spec, format: Format) -> bool {
+    let kind = spec.source.kind;
+    spec.table.is_none()
+        && kind.is(format)
+        && (kind.packing == Packing::Plain || kind.text_reader().is_some())
+}
