@@ -52,7 +52,8 @@ def test_a_folder_is_one_view(database, mount, tmp_path, is_top):
 
 def test_what_duckdb_would_round_is_foretold(database, mount, tmp_path):
     pq.write_table(pa.table({"n": pa.array([Decimal(1)], pa.decimal256(76, 0))}), tmp_path / "wide.parquet")
-    pq.write_table(pa.table({"at": pa.array([1001], pa.timestamp("ns", "UTC"))}), tmp_path / "fine.parquet")
+    fine = pa.table({"at": pa.array([1001], pa.timestamp("ns"))})
+    pq.write_table(fine, tmp_path / "fine.parquet", use_deprecated_int96_timestamps=True)
     folder = mount(tmp_path)
     assert "38 digits" in ddl_refusal(folder / "wide.parquet", "duckdb")
     assert "only its microseconds" in ddl_notes(folder / "fine.parquet", "duckdb")

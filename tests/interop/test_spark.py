@@ -114,6 +114,7 @@ def test_ddl_for_a_file(spark, mount, tmp_path, dialect, has_neighbour):
     if has_neighbour:
         samples.bike_trips(tmp_path / "other.csv", range(500, 600))
     create(spark, mount(tmp_path, *HIVE) / "trips.parquet", dialect)
+    assert spark.catalog.getTable("trips").tableType == "EXTERNAL"
     frame = spark.table("trips")
     assert uses_hive_reader(frame) == (dialect == "hive")
     assert frame.dtypes == TRIP_TYPES
@@ -251,9 +252,8 @@ def test_awkward_folders_give_their_rows(spark, mount, tmp_path, dialect, part, 
     [
         ({"a": [1], "A": [2]}, 'the name "A"', (1, 2)),
         ({"at": pa.array([1000], pa.timestamp("ns"))}, "nanoseconds", ("1970-01-01 00:00:00.000001",)),
-        ({"id": pa.array([bytes(16)], pa.uuid())}, "UUID", ("00000000-0000-0000-0000-000000000000",)),
     ],
-    ids=["a and A", "nanoseconds", "uuid"],
+    ids=["a and A", "nanoseconds"],
 )
 def test_what_spark_cannot_read_is_refused_with_advice_that_works(spark, mount, tmp_path, columns, why, row):
     (tmp_path / "t").mkdir()
@@ -272,6 +272,8 @@ def test_sparks_other_limits_are_foretold(mount, tmp_path):
         pa.table({"at": [[1]]}, pa.schema({"at": pa.list_(pa.timestamp("ns"))})), tmp_path / "fine.orc"
     )
     write(tmp_path / "local.csv", "at\n2024-01-31 14:13\n")
+    pq.write_table(pa.table({"id": pa.array([bytes(16)], pa.uuid())}), tmp_path / "ids.parquet")
+    assert "stored bytes" in ddl_notes(mount(tmp_path) / "ids.parquet", "spark")
     assert "76 digits" in ddl_refusal(mount(tmp_path) / "wide.parquet", "spark")
     assert "before 3.4" in ddl_notes(mount(tmp_path) / "local.parquet", "spark")
     assert "only its microseconds" in ddl_notes(mount(tmp_path, *HIVE) / "fine.parquet", "spark")

@@ -1,6 +1,6 @@
 //! `CREATE VIEW` over Parquet, for DuckDB.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::sql::{literal, plain_text, quoted, without_controls};
 use super::table::{Table, note};
@@ -38,7 +38,7 @@ pub(super) fn statement(located: &Located, scans: bool) -> Result<String> {
 /// table too, and the word `NULL` for a null.
 fn selects(table: &Table, schema: &[Field]) -> Result<Vec<String>> {
     let keys = table.typed_partition_keys()?;
-    let select = |files: &[std::path::PathBuf]| {
+    let select = |files: &[PathBuf]| {
         let mut columns = vec!["*".to_owned()];
         for ((key, kind), (_, value)) in keys.iter().zip(table.levels(&files[0])) {
             if !schema.iter().any(|field| field.name.eq_ignore_ascii_case(key)) {
@@ -97,18 +97,15 @@ fn check_schema(schema: &[Field]) -> Result<()> {
 
 fn limits(leaf: LeafType, is_real: bool) -> Vec<Limit> {
     let mut limits = Vec::new();
-    let is_cut = matches!(
-        leaf.logical,
-        Logical::Timestamp { unit: Unit::Nanos, utc: true } | Logical::NanosOrInfinity { utc: true }
-    );
-    if is_cut || leaf.physical == Physical::Int96 {
-        limits.push(Limit { values: Values::Nanoseconds, effect: "DuckDB keeps only its microseconds" });
-    }
-    if leaf.logical == (Logical::Time { unit: Unit::Nanos }) {
-        limits.push(Limit {
-            values: Values::Nanoseconds,
-            effect: "older versions of DuckDB keep only its microseconds",
-        });
+    let mut cuts_nanos = |effect| limits.push(Limit { values: Values::Nanoseconds, effect });
+    match leaf.logical {
+        _ if leaf.physical == Physical::Int96 => cuts_nanos("DuckDB keeps only its microseconds"),
+        Logical::Time { unit: Unit::Nanos }
+        | Logical::Timestamp { unit: Unit::Nanos, utc: true }
+        | Logical::NanosOrInfinity { utc: true } => {
+            cuts_nanos("DuckDB before 2.0 may keep only its microseconds")
+        }
+        _ => {}
     }
     if is_real && leaf.has_date() {
         limits.push(Limit {

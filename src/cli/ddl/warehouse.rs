@@ -1,4 +1,4 @@
-//! `CREATE EXTERNAL TABLE` over Parquet, for Hive, Impala and Spark.
+//! An external table over Parquet, for Hive, Impala and Spark.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -42,10 +42,11 @@ pub(super) fn statements(located: &Located, warehouse: Warehouse, scans: bool) -
         quoted(&Some(for_hive(&table.name)).filter(|name| !name.is_empty()).unwrap_or("twinfs".into()));
     let partitioned =
         if keys.is_empty() { String::new() } else { format!("PARTITIONED BY ({})\n", keys.join(", ")) };
-    let storage = if warehouse == Warehouse::Spark {
-        format!("USING PARQUET\n{partitioned}")
+    // To Spark a location makes a table external, and 3.1 refuses the word.
+    let (create, storage) = if warehouse == Warehouse::Spark {
+        ("CREATE TABLE", format!("USING PARQUET\n{partitioned}"))
     } else {
-        format!("{partitioned}STORED AS PARQUET\n")
+        ("CREATE EXTERNAL TABLE", format!("{partitioned}STORED AS PARQUET\n"))
     };
     let location = location(&table, warehouse);
     check_location(&table, location, warehouse)?;
@@ -53,8 +54,7 @@ pub(super) fn statements(located: &Located, warehouse: Warehouse, scans: bool) -
     // Hive's metastore creates a table only on a folder, but then lets it move to one file.
     let moves = warehouse == Warehouse::Hive && location == table.files[0];
     let created_at = url(location.parent().filter(|_| moves).unwrap_or(location))?;
-    let mut sql =
-        format!("CREATE EXTERNAL TABLE {name} (\n  {definitions}\n)\n{storage}LOCATION {created_at};\n");
+    let mut sql = format!("{create} {name} (\n  {definitions}\n)\n{storage}LOCATION {created_at};\n");
     if moves {
         sql += &format!("ALTER TABLE {name} SET LOCATION {};\n", url(location)?);
     }

@@ -10,6 +10,7 @@ mod postgres;
 mod source;
 mod sqlite;
 
+use std::collections::HashSet;
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -163,7 +164,7 @@ impl Load {
     }
 
     fn see_rows(&mut self) -> Result<()> {
-        let mut noted = std::collections::HashSet::new();
+        let mut noted = HashSet::new();
         for at in 0..self.sources.len() {
             let (twin, source) = (self.twin(at)?, &self.sources[at]);
             // Those on a folder's list of parts have been given.
