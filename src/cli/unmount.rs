@@ -20,7 +20,8 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> Result<ExitCode> {
     let point = mountpoint::twinfs_at(&args.mountpoint)?;
     let pid = MountInfo::read(&point).ok().and_then(|info| info.pid);
-    mountpoint::release(&point, false)?;
+    // Whoever is still in a dead mount has nothing to lose.
+    mountpoint::release(&point, mountpoint::is_stale(&point))?;
     // A mount that follows at once should find all that this one had to store.
     let started = Instant::now();
     while pid.is_some_and(is_running) && started.elapsed() < LONGEST_WAIT {

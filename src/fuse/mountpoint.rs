@@ -101,13 +101,17 @@ fn refuse(point: &Path, problem: &str) -> Result<()> {
     Err(Fault::Usage(format!("the mount point {} {problem}", shown(point))))
 }
 
+/// Whether the daemon of the mount at `point` is gone.
+pub(crate) fn is_stale(point: &Path) -> bool {
+    rustix::fs::statvfs(point).is_err_and(|errno| errno == Errno::NOTCONN)
+}
+
 /// Makes sure that no twinfs is mounted at the resolved `point`. One whose daemon is gone is cleared.
 pub(super) fn vacate(point: &Path) -> Result<()> {
     let Some(mount) = holding(point).filter(|mount| mount.point == point) else {
         return Ok(());
     };
-    let is_stale = rustix::fs::statvfs(point).is_err_and(|errno| errno == Errno::NOTCONN);
-    match (is_stale, mount.is_twinfs) {
+    match (is_stale(point), mount.is_twinfs) {
         (true, true) => release(point, true),
         (true, false) => refuse(point, "holds a dead mount; clear it with `fusermount3 -u`"),
         (false, true) => {

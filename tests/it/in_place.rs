@@ -62,6 +62,7 @@ fn commands_and_rules_work_on_it() {
 fn after_a_killed_daemon_the_folder_comes_back() {
     let mut site = in_place("");
     for (recovery, names) in [(MOUNT, 3), ("$TWINFS unmount mnt", 2)] {
+        let _still_inside = fs::File::open(site.mounted("sub")).unwrap();
         signal(site.pid(), "KILL");
         eventually("the mount is dead", || fs::read_dir(site.path("mnt")).is_err());
         site.run(recovery);
