@@ -18,6 +18,12 @@ FORMATS = ["parquet", "csv", "tsv", "jsonl", "arrow"]
 SOURCES = {".csv", ".json", ".ods", ".orc", ".parquet", ".rc", ".xls", ".xlsx"}
 # Enough for several row groups. The longest cases are about something else than the processor.
 MOST_REPEATS = 300_000
+# A binary RCFile does not say what its columns are.
+RCFILE_RULE = """[[rule]]
+path = "binary-{none,zlib,gzip,snappy,lz4,bzip2,zstd,lzo}.rc"
+columns = ["id", "zip", "kg", "day", "nothing"]
+types = { id = "bigint", zip = "string", kg = "double", day = "date", nothing = "string" }
+"""
 
 
 def case_source(case: dict[str, Any]) -> bytes:
@@ -40,7 +46,7 @@ def ragged_source() -> bytes:
 def write_sources(data: Path) -> list[Path]:
     """Each source gets a folder, so that none has siblings."""
     sources = {"ragged/ragged.csv": ragged_source()}
-    rules = ""
+    rules = RCFILE_RULE
     cases = Path("tests/cases.jsonl").read_bytes() + Path("tests/exports.jsonl").read_bytes()
     for case in map(json.loads, cases.splitlines()):
         name = f"{case['id']}/case.csv"
