@@ -129,9 +129,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let mut signals =
         Signals::new([SIGINT, SIGTERM, SIGHUP]).map_err(|cause| Fault::io("watch for signals", cause))?;
     let watch = signals.handle();
-    // A line of fstab, which always comes with options, has to name the folder twice.
-    let is_twice =
-        |point: &&Path| !args.options.is_empty() && resolve(point).ok() == resolve(&args.source).ok();
+    // A line of fstab or a unit has to name the folder twice. With no option, that is more likely a slip.
+    let is_meant = args.writable || !args.options.is_empty();
+    let is_twice = |point: &&Path| is_meant && resolve(point).ok() == resolve(&args.source).ok();
     let mountpoint = args.mountpoint.as_deref().filter(|point| !is_twice(point));
     let mounting = Mounting {
         is_writable: (args.writable || mountpoint.is_none()) && !args.read_only,
