@@ -151,6 +151,9 @@ fn a_setting_with_no_effect_gets_one_warning_and_changes_nothing_else() {
 #[test]
 fn git_shows_a_change_to_parquet_as_rows() {
     let site = site();
+    if !site.sh("git --version").status.success() {
+        return pass_over("the recipe for textconv is not checked: it needs git");
+    }
     let diff = site.run(
         r#"export HOME=$PWD XDG_CONFIG_HOME=$PWD PATH=$(dirname "$TWINFS"):$PATH
         git init -q repo; cd repo
