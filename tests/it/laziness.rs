@@ -100,9 +100,10 @@ fn small_twins_are_measured_a_little_ahead_of_a_program_that_walks_their_folder(
     site.run("cd mnt; stat 290.parquet 250.parquet 251.parquet 252.parquet");
     until_idle(site.pid(), Duration::from_secs(30));
     assert_eq!(site.counter("measures"), 4);
-    site.run("cd mnt; stat 10?.parquet");
+    // Whether 109 is still a step is a race. 130 is one for sure, since nothing looks that far ahead yet.
+    site.run("cd mnt; stat 10?.parquet 130.parquet");
     until_idle(site.pid(), Duration::from_secs(30));
-    assert!((25..=60).contains(&site.counter("measures")), "{}", site.status());
+    assert!((30..=60).contains(&site.counter("measures")), "{}", site.status());
     assert!(site.read("120.parquet") == site.converted("120.csv", &[]));
 }
 
