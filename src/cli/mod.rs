@@ -133,6 +133,10 @@ fn print_json(value: &impl serde::Serialize) -> Result<ExitCode> {
     print(serde_json::to_string_pretty(value).map_err(|cause| Fault::io("write JSON", cause))? + "\n")
 }
 
+fn note(text: impl std::fmt::Display) {
+    complain(&format_args!("note: {text}"));
+}
+
 /// Writes to stderr, and carries on if that is closed.
 fn complain(message: &dyn std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "twinfs: {message}");

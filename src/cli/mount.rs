@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{SettingsArgs, background, complain, log};
+use super::{SettingsArgs, background, log, note};
 use crate::error::{Fault, Result, shown};
 use crate::format::Format;
 use crate::fuse::mountpoint::{resolve, through_link};
@@ -146,14 +146,14 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     if mountpoint.is_none() {
         let who =
             if is_inside { "this shell is inside it, and" } else { "a shell that is inside it already" };
-        complain(&format_args!(
-            "note: {} is mounted in place; {who} sees no twins until it runs: cd \"$PWD\"",
+        note(format_args!(
+            "{} is mounted in place; {who} sees no twins until it runs: cd \"$PWD\"",
             shown(&source)
         ));
     }
     if through_link(&args.source).is_some() {
-        complain(&format_args!(
-            "note: {} leads through a link to {}, and the mount stays with that folder if the link is moved",
+        note(format_args!(
+            "{} leads through a link to {}, and the mount stays with that folder if the link is moved",
             shown(&args.source),
             shown(&source)
         ));

@@ -73,6 +73,10 @@ impl Dentry {
         self.identity
     }
 
+    pub fn is_root(&self) -> bool {
+        self.place.lock().is_none()
+    }
+
     pub fn place(&self) -> Option<Place> {
         self.place.lock().clone()
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustix::fs::{Dir, OFlags};
 
-use super::dentry::Dentry;
+use super::dentry::{Dentry, Place};
 use super::path_fd::PathFd;
 use super::root::Root;
 use super::stamp::Stamp;
@@ -38,6 +38,12 @@ impl Root {
     }
 }
 
+impl Place {
+    pub fn location(&self) -> Location {
+        self.folder.location().join(&self.name)
+    }
+}
+
 impl Dentry {
     /// Where it is now. Below a folder that is tied, a location fails with `ESTALE` once another has taken
     /// that folder's place.
@@ -48,7 +54,7 @@ impl Dentry {
             return Location { root: self.root().clone(), path, anchor };
         }
         match self.place() {
-            Some(place) => place.folder.location().join(place.name),
+            Some(place) => place.location(),
             None => self.root().join(""),
         }
     }

@@ -22,7 +22,7 @@ pub(crate) use self::location::Location;
 pub(crate) use self::locks::{LockFile, RecordLock};
 pub(crate) use self::path_fd::PathFd;
 pub(crate) use self::root::Root;
-pub(crate) use self::stamp::{Identity, Stamp, nanos, time};
+pub(crate) use self::stamp::{Identity, Stamp, in_nanos, nanos, time};
 pub(crate) use self::walk::{Links, OwnMount};
 
 /// Reads as much of `len` bytes as there are. Unlike `read_exact_at`, it need not zero them first.

@@ -30,13 +30,14 @@ impl From<Arc<File>> for PathFd {
     }
 }
 
+/// A path that leads to the very file of a descriptor.
+pub(super) fn in_proc(file: impl AsFd) -> String {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd())
+}
+
 impl PathFd {
     pub(super) fn new(file: File) -> Self {
         Self(Arc::new(file))
-    }
-
-    fn in_proc(&self) -> String {
-        format!("/proc/self/fd/{}", self.0.as_raw_fd())
     }
 
     pub fn metadata(&self) -> io::Result<Metadata> {
@@ -44,7 +45,7 @@ impl PathFd {
     }
 
     pub fn open(&self, flags: OFlags) -> io::Result<File> {
-        Ok(rustix::fs::open(self.in_proc(), flags | OFlags::CLOEXEC, Mode::empty())?.into())
+        Ok(rustix::fs::open(in_proc(self), flags | OFlags::CLOEXEC, Mode::empty())?.into())
     }
 
     pub fn read_link(&self) -> io::Result<Vec<u8>> {
@@ -52,11 +53,11 @@ impl PathFd {
     }
 
     pub fn check_access(&self, access: Access) -> io::Result<()> {
-        Ok(rustix::fs::access(self.in_proc(), access)?)
+        Ok(rustix::fs::access(in_proc(self), access)?)
     }
 
     pub fn set_mode(&self, mode: u32) -> io::Result<()> {
-        Ok(rustix::fs::chmod(self.in_proc(), Mode::from_raw_mode(mode))?)
+        Ok(rustix::fs::chmod(in_proc(self), Mode::from_raw_mode(mode))?)
     }
 
     pub fn set_owner(&self, uid: Option<u32>, gid: Option<u32>) -> io::Result<()> {
@@ -70,25 +71,25 @@ impl PathFd {
     }
 
     pub fn set_times(&self, times: &Timestamps) -> io::Result<()> {
-        Ok(rustix::fs::utimensat(CWD, self.in_proc(), times, AtFlags::empty())?)
+        Ok(rustix::fs::utimensat(CWD, in_proc(self), times, AtFlags::empty())?)
     }
 
     /// With an empty `value`, it only returns the length.
     pub fn xattr(&self, name: &OsStr, value: &mut [u8]) -> io::Result<usize> {
-        Ok(rustix::fs::getxattr(self.in_proc(), name, value)?)
+        Ok(rustix::fs::getxattr(in_proc(self), name, value)?)
     }
 
     /// With empty `names`, it only returns the length.
     pub fn list_xattrs(&self, names: &mut [u8]) -> io::Result<usize> {
-        Ok(rustix::fs::listxattr(self.in_proc(), names)?)
+        Ok(rustix::fs::listxattr(in_proc(self), names)?)
     }
 
     pub fn set_xattr(&self, name: &OsStr, value: &[u8], flags: XattrFlags) -> io::Result<()> {
-        Ok(rustix::fs::setxattr(self.in_proc(), name, value, flags)?)
+        Ok(rustix::fs::setxattr(in_proc(self), name, value, flags)?)
     }
 
     pub fn remove_xattr(&self, name: &OsStr) -> io::Result<()> {
-        Ok(rustix::fs::removexattr(self.in_proc(), name)?)
+        Ok(rustix::fs::removexattr(in_proc(self), name)?)
     }
 }
 
@@ -118,7 +119,7 @@ impl PathFd {
     }
 
     pub fn make_link(&self, name: &OsStr, file: &Self) -> io::Result<()> {
-        Ok(rustix::fs::linkat(CWD, file.in_proc(), self, name, AtFlags::SYMLINK_FOLLOW)?)
+        Ok(rustix::fs::linkat(CWD, in_proc(file), self, name, AtFlags::SYMLINK_FOLLOW)?)
     }
 
     pub fn remove(&self, name: &OsStr, flags: AtFlags) -> io::Result<()> {

@@ -2,13 +2,13 @@
 
 use std::fs::{File, FileType, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
 use super::acl::{self, ACL};
+use super::path_fd::in_proc;
 
 /// File times advance by ticks, so a second change within this long of the first may not show.
 const TICK: Duration = Duration::from_millis(20);
@@ -76,6 +76,11 @@ pub(crate) fn nanos(time: SystemTime) -> i128 {
     }
 }
 
+/// A time of `stat`, from its two fields.
+pub(crate) fn in_nanos(seconds: i64, nanos: i64) -> i128 {
+    i128::from(seconds) * 1_000_000_000 + i128::from(nanos)
+}
+
 pub(crate) fn time(nanos: i128) -> SystemTime {
     let size = Duration::new((nanos.abs() / 1_000_000_000) as u64, (nanos.abs() % 1_000_000_000) as u32);
     if nanos < 0 { SystemTime::UNIX_EPOCH - size } else { SystemTime::UNIX_EPOCH + size }
@@ -83,12 +88,11 @@ pub(crate) fn time(nanos: i128) -> SystemTime {
 
 impl Stamp {
     fn new(metadata: &Metadata, read_acl: impl FnOnce(&mut [u8]) -> rustix::io::Result<usize>) -> Self {
-        let nanos = |seconds: i64, nanos: i64| i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
         let stamp = Self {
             size: metadata.size(),
             blocks: metadata.blocks(),
-            mtime: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            ctime: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            mtime: in_nanos(metadata.mtime(), metadata.mtime_nsec()),
+            ctime: in_nanos(metadata.ctime(), metadata.ctime_nsec()),
             device: metadata.dev(),
             inode: metadata.ino(),
             uid: metadata.uid(),
@@ -110,8 +114,7 @@ impl Stamp {
 
     /// Of a file that was opened with `O_PATH`, which `fgetxattr` does not take.
     pub(super) fn of_path_only(file: &File) -> io::Result<Self> {
-        let same_file = || format!("/proc/self/fd/{}", file.as_raw_fd());
-        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::getxattr(same_file(), ACL, acl)))
+        Ok(Self::new(&file.metadata()?, |acl| rustix::fs::getxattr(in_proc(file), ACL, acl)))
     }
 
     pub fn is_file(&self) -> bool {

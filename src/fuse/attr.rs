@@ -12,7 +12,7 @@ use fuser::{FileAttr, FileType, INodeNo};
 
 use super::inodes::ROOT;
 use crate::digest::checksum;
-use crate::fs::{Stamp, time};
+use crate::fs::{Stamp, in_nanos, time};
 use crate::twin::{Spec, Version};
 
 /// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a
@@ -39,7 +39,7 @@ pub(super) fn real_inode_number(root: &Stamp, device: u64, inode: u64) -> u64 {
 
 /// In a writable mount, all is as the source has it, since programs copy modes and times from one file to another.
 pub(super) fn writable(root: &Stamp, metadata: &Metadata) -> FileAttr {
-    let at = |seconds: i64, nanos: i64| time(i128::from(seconds) * 1_000_000_000 + i128::from(nanos));
+    let at = |seconds, nanos| time(in_nanos(seconds, nanos));
     let mtime = at(metadata.mtime(), metadata.mtime_nsec());
     FileAttr {
         ino: INodeNo(real_inode_number(root, metadata.dev(), metadata.ino())),

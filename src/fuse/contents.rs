@@ -1,11 +1,10 @@
-//! Opening, writing, syncing, locking and closing in a writable mount.
+//! Opening, writing, syncing and closing in a writable mount.
 //!
 //! A write is one call on the real file, with no buffer here, so the source has whatever was acknowledged.
 
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::sync::Arc;
-use std::time::Duration;
 
 use fuser::{BackingId, Errno, FileHandle, FopenFlags, WriteFlags};
 use rustix::fs::{FallocateFlags, OFlags};
@@ -14,12 +13,9 @@ use rustix::io::ReadWriteFlags;
 use super::callers::Requester;
 use super::daemon::{Daemon, Handle};
 use super::inodes::{Inode, Target};
-use super::interrupts::Caller;
-use super::locks::Locker;
 use super::open_files::{Access, OpenFile};
 use super::real;
 use crate::fs::{self, PathFd, Stamp};
-use crate::tree::Entry;
 
 /// Whether an `open` with these flags can change the file.
 pub(super) fn is_for_writing(flags: i32) -> bool {
@@ -86,7 +82,7 @@ pub(super) fn refuse_write(daemon: &Daemon, thread: u32, inode: &Inode) -> Errno
     if matches!(inode.target, Target::Control) || daemon.tree.lists_twin(&location).unwrap_or(false) {
         return Errno::EACCES;
     }
-    if let Ok(Entry::Twin(_)) = daemon.tree.lookup(&location) {
+    if daemon.tree.twin(&location).is_some() {
         daemon.removals.hide_for_retry(thread, location.path());
     }
     Errno::ESTALE
@@ -100,9 +96,7 @@ pub(super) fn as_writer<T>(
     handle: FileHandle,
     call: impl FnOnce(&File) -> io::Result<T>,
 ) -> Result<T, Errno> {
-    let Some(Handle::File(open)) = daemon.handles.get(handle) else {
-        return Err(Errno::EBADF);
-    };
+    let open = daemon.handles.file(handle).ok_or(Errno::EBADF)?;
     let Access::Write(opener) = &open.access else {
         return Err(Errno::EBADF);
     };
@@ -181,10 +175,7 @@ pub(super) fn sync(
 }
 
 fn writer(daemon: &Daemon, handle: FileHandle) -> Option<Arc<OpenFile>> {
-    match daemon.handles.get(handle)? {
-        Handle::File(open) if open.access != Access::Read => Some(open),
-        _ => None,
-    }
+    daemon.handles.file(handle).filter(|open| open.access != Access::Read)
 }
 
 /// Comes with each `close`, which waits for it.
@@ -217,50 +208,4 @@ pub(super) fn release(daemon: &Daemon, inode: Option<&Inode>, handle: FileHandle
         }
     }
     daemon.closing.released(handle);
-}
-
-pub(super) fn locker(daemon: &Daemon, owner: u64, handle: FileHandle) -> Locker {
-    let file = match daemon.handles.get(handle) {
-        Some(Handle::File(open)) => Some(open),
-        _ => None,
-    };
-    Locker { owner, handle, file }
-}
-
-/// Calls `take` until it finds no lock in its way or, unless the caller `waits`, until that is sure. A call that waited
-/// in the source would hold a thread, and no signal could end it.
-pub(super) async fn lock(
-    daemon: &Daemon,
-    mut caller: Caller,
-    inode: &Inode,
-    waits: bool,
-    take: impl Fn() -> io::Result<()> + Send + Sync + 'static,
-) -> Result<(), Errno> {
-    const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-    let is_taken = |result: &io::Result<()>| {
-        result.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
-    };
-    let result = take();
-    if !is_taken(&result) {
-        return Ok(result?);
-    }
-    // After a pause, this runs on the timer's thread, which must not wait for the source.
-    let take = Arc::new(take);
-    let take_again = || {
-        let take = take.clone();
-        blocking::unblock(move || take())
-    };
-    if !waits {
-        daemon.closing.wait(|file| file == inode.dentry.identity()).await;
-        return Ok(take_again().await?);
-    }
-    let mut pause = Duration::from_millis(1);
-    loop {
-        caller.sleep(pause).await?;
-        let result = take_again().await;
-        if !is_taken(&result) {
-            return Ok(result?);
-        }
-        pause = LONGEST_PAUSE.min(2 * pause);
-    }
 }

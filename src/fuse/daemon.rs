@@ -85,6 +85,14 @@ impl Handles {
         self.open.lock().get(&number.0).cloned()
     }
 
+    /// What it has open, if that is a real file.
+    pub fn file(&self, number: FileHandle) -> Option<Arc<OpenFile>> {
+        match self.get(number)? {
+            Handle::File(open) => Some(open),
+            _ => None,
+        }
+    }
+
     /// Closing can be slow, so the old handle is dropped outside the lock.
     pub fn replace(&self, number: FileHandle, handle: Option<Handle>) {
         let _old = match handle {
@@ -121,7 +129,7 @@ impl Daemon {
     }
 
     pub fn lookup(&self, place: Place, pid: u32) -> Result<Found, Errno> {
-        let location = place.folder.location().join(&place.name);
+        let location = place.location();
         let path = location.path();
         if control::is_name(path) {
             return Ok(

@@ -1,180 +1,28 @@
 //! Translates the kernel's calls. No call here waits for a conversion.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice};
+use std::io;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use fuser::{
-    AccessFlags, BsdFileFlags, Errno, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo,
-    InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
-    ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyLock, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr,
-    Request, RequestId, TimeOrNow, WriteFlags,
+    AccessFlags, BsdFileFlags, Errno, FileHandle, Filesystem, FopenFlags, Generation, INodeNo, KernelConfig,
+    LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty,
+    ReplyEntry, ReplyLock, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow,
+    WriteFlags,
 };
 use rustix::fs::{Access, AtFlags, XattrFlags};
 
-use super::callers::Requester;
-use super::daemon::{Daemon, Found, Handle};
-use super::dispatch::Dispatcher;
-use super::inodes::{Inode, TRUST, Target};
-use super::interrupts::{Caller, Interrupts};
+use super::adapter::{Adapter, or_answer, requester, send_entry, send_pieces};
+use super::daemon::Handle;
+use super::inodes::Target;
 use super::names::New;
-use super::{attr, contents, listings, metadata, names, real, reports, twins};
-use crate::fs::{Place, RecordLock, read_up_to};
-
-/// The value of a result, or else answers with its errno and returns.
-macro_rules! or_answer {
-    ($reply:ident, $result:expr) => {
-        match $result {
-            Ok(value) => value,
-            Err(errno) => return $reply.error(errno.into()),
-        }
-    };
-}
-
-pub(super) struct Adapter {
-    daemon: Arc<Daemon>,
-    dispatcher: Dispatcher,
-    interrupts: Interrupts,
-}
-
-impl Adapter {
-    /// `threads` is the number of those that read the kernel's requests.
-    pub fn new(daemon: Arc<Daemon>, threads: usize) -> Self {
-        Self { daemon, dispatcher: Dispatcher::new(threads), interrupts: Interrupts::default() }
-    }
-
-    fn caller(&self, request: &Request) -> Caller {
-        self.interrupts.register(request.request_id().0, request.pid())
-    }
-
-    fn place(&self, folder: INodeNo, name: &OsStr) -> Result<Place, Errno> {
-        Ok(Place::new(&self.daemon.inode(folder)?.dentry, name))
-    }
-
-    /// Answers with what `call` makes of an inode, on a thread that may wait for the source.
-    fn with_inode(
-        &self,
-        inode: INodeNo,
-        reply: ReplyEmpty,
-        call: impl FnOnce(&Daemon, &Arc<Inode>) -> Result<(), Errno> + Send + 'static,
-    ) {
-        let (daemon, inode) = (self.daemon.clone(), or_answer!(reply, self.daemon.inode(inode)));
-        self.dispatcher.answer_from_source(async move { send_empty(reply, call(&daemon, &inode)) });
-    }
-
-    fn make(&self, request: &Request, folder: INodeNo, name: &OsStr, new: New, reply: ReplyEntry) {
-        let place = or_answer!(reply, self.place(folder, name));
-        let (daemon, requester) = (self.daemon.clone(), requester(request));
-        self.dispatcher.answer_from_source(async move {
-            send_entry(reply, names::make(&daemon, requester, place, &new))
-        });
-    }
-
-    fn remove(&self, request: &Request, folder: INodeNo, name: &OsStr, flags: AtFlags, reply: ReplyEmpty) {
-        let (requester, place) = (requester(request), or_answer!(reply, self.place(folder, name)));
-        self.with_inode(folder, reply, move |daemon, _| names::remove(daemon, requester, place, flags));
-    }
-
-    fn read_xattrs(
-        &self,
-        request: &Request,
-        inode: INodeNo,
-        name: Option<&OsStr>,
-        room: u32,
-        reply: ReplyXattr,
-    ) {
-        let (inode, name) = (or_answer!(reply, self.inode_if_writable(inode)), name.map(OsStr::to_owned));
-        let (daemon, requester) = (self.daemon.clone(), requester(request));
-        self.dispatcher.answer_from_source(async move {
-            metadata::read_xattrs(&daemon, requester, &inode, (name.as_deref(), room), reply);
-        });
-    }
-
-    fn lock(
-        &self,
-        request: &Request,
-        inode: INodeNo,
-        waits: bool,
-        reply: ReplyEmpty,
-        take: impl Fn(&Inode) -> io::Result<()> + Send + Sync + 'static,
-    ) {
-        let inode = or_answer!(reply, self.daemon.inode(inode));
-        let (daemon, caller, locked) = (self.daemon.clone(), self.caller(request), inode.clone());
-        self.dispatcher.answer_from_source(async move {
-            send_empty(reply, contents::lock(&daemon, caller, &inode, waits, move || take(&locked)).await);
-        });
-    }
-
-    /// After `ENOSYS`, the kernel never makes the same call again.
-    fn inode_if_writable(&self, number: INodeNo) -> Result<Arc<Inode>, Errno> {
-        if self.daemon.is_writable { self.daemon.inode(number) } else { Err(Errno::ENOSYS) }
-    }
-}
-
-fn requester(request: &Request) -> Requester {
-    /// Only a mount that maps ids leaves them out.
-    const NOBODY: u32 = 65534;
-    Requester {
-        thread: request.pid(),
-        uid: request.uid().unwrap_or(NOBODY),
-        gid: request.gid().unwrap_or(NOBODY),
-    }
-}
-
-fn send_empty(reply: ReplyEmpty, result: Result<(), Errno>) {
-    or_answer!(reply, result);
-    reply.ok();
-}
-
-fn send_entry(reply: ReplyEntry, found: Result<Found, Errno>) {
-    let found = or_answer!(reply, found);
-    reply.entry_with_ttls(&Duration::ZERO, &found.trust, &found.attr, Generation(0));
-}
-
-fn send_pieces(reply: ReplyData, pieces: Result<Vec<Bytes>, Errno>) {
-    /// With the reply's header, `writev` takes no more.
-    const MOST_PIECES: usize = 1000;
-    let pieces = or_answer!(reply, pieces);
-    if pieces.len() > MOST_PIECES {
-        return reply.data(&pieces.concat());
-    }
-    reply.data_vectored(&pieces.iter().map(|piece| IoSlice::new(piece)).collect::<Vec<_>>());
-}
+use super::{contents, listings, metadata, names, real, reports, twins};
+use crate::fs::{RecordLock, read_up_to};
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        // At the default of 16, a few slow twins would hold up the reads of every other file.
-        let _ = config.set_max_background(4096);
-        // This also sets the largest read.
-        let _ = config.set_max_write(1 << 20);
-        // Passthrough needs a depth. At 2, a source on an overlay would have it too, but no overlay
-        // could be put on the mount.
-        let _ = config.set_max_stack_depth(1);
-        for wanted in [
-            InitFlags::FUSE_PARALLEL_DIROPS,
-            InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP,
-            InitFlags::FUSE_PASSTHROUGH,
-        ] {
-            let _ = config.add_capabilities(wanted);
-        }
-        if self.daemon.is_writable {
-            let mut needed = InitFlags::FUSE_DONT_MASK
-                | InitFlags::FUSE_ATOMIC_O_TRUNC
-                | InitFlags::FUSE_POSIX_LOCKS
-                | InitFlags::FUSE_FLOCK_LOCKS;
-            needed.set(InitFlags::FUSE_POSIX_ACL, self.daemon.tree.is_shared());
-            config
-                .add_capabilities(needed)
-                .map_err(|lacking| io::Error::other(format!("FUSE lacks {lacking:?}")))?;
-            // The source's filesystem clears set-user-ID bits. Saying so saves a question before each write.
-            let _ = config
-                .add_capabilities(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
-                .or_else(|_| config.add_capabilities(InitFlags::FUSE_HANDLE_KILLPRIV));
-        }
-        Ok(())
+        self.negotiate(config)
     }
 
     fn interrupt(&self, _: &Request, interrupted: RequestId) -> Result<(), Errno> {
@@ -201,25 +49,8 @@ impl Filesystem for Adapter {
         let inode = or_answer!(reply, self.daemon.inode(inode));
         let (daemon, caller) = (self.daemon.clone(), self.caller(request));
         self.dispatcher.answer_from_source(async move {
-            let location = &inode.location();
-            let attr = match &inode.target {
-                Target::Folder => real::folder_attr(&daemon, location),
-                Target::File(known, open_files) => real::file_attr(&daemon, location, known, open_files),
-                Target::Writable(_) => real::writable_attr(&daemon, &inode),
-                Target::Measured(version) => Ok(twins::stat_measured(&daemon, &caller, location, version)),
-                Target::Lingering | Target::Control => Ok(attr::control(location.path(), &daemon.root_stamp)),
-                Target::Provisional(provisional) => match provisional.pinned.get() {
-                    Some(version) => Ok(attr::measured(location.path(), version)),
-                    None => twins::stat_unmeasured(&daemon, caller, location, provisional).await,
-                },
-            };
-            let mut attr = or_answer!(reply, attr);
-            attr.perm |= inode.write_bits;
-            // A stale size would cut short a file that has just been written again, and a stale mode would
-            // let others into a source folder that has just been replaced.
-            let is_trusted =
-                attr.kind == FileType::Directory && !(location.is_root() && daemon.tree.is_shared());
-            reply.attr(if is_trusted { &TRUST } else { &Duration::ZERO }, &attr);
+            let (attr, trust) = or_answer!(reply, metadata::get(&daemon, caller, &inode).await);
+            reply.attr(&trust, &attr);
         });
     }
 
@@ -529,7 +360,7 @@ impl Filesystem for Adapter {
         reply: ReplyLock,
     ) {
         let inode = or_answer!(reply, self.daemon.inode(inode));
-        let locker = contents::locker(&self.daemon, owner.0, handle);
+        let locker = self.locker(owner.0, handle);
         self.dispatcher.answer_from_source(async move {
             let found =
                 or_answer!(reply, inode.locks.conflict(&locker, RecordLock { kind, start, end, pid }));
@@ -551,8 +382,7 @@ impl Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
-        let (locker, lock) =
-            (contents::locker(&self.daemon, owner.0, handle), RecordLock { kind, start, end, pid });
+        let (locker, lock) = (self.locker(owner.0, handle), RecordLock { kind, start, end, pid });
         self.lock(request, inode, waits, reply, move |inode| inode.locks.set(&locker, lock));
     }
 
@@ -567,7 +397,7 @@ impl Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
-        let locker = contents::locker(&self.daemon, owner.0, handle);
+        let locker = self.locker(owner.0, handle);
         self.lock(request, inode, waits, reply, move |inode| inode.locks.flock(&locker, kind, pid));
     }
 

@@ -14,7 +14,6 @@ use super::open_files::{Access, OpenFile};
 use crate::fs::{LockFile, PathFd, RecordLock};
 
 /// Who asks for a lock, and through which handle.
-#[derive(Clone)]
 pub(super) struct Locker {
     /// The kernel's number for a process or, with `flock` and `F_OFD_SETLK`, for an open file.
     pub owner: u64,

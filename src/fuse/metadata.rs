@@ -1,16 +1,42 @@
-//! Modes, owners, times, sizes and extended attributes in a writable mount. A twin takes no change to any.
+//! Modes, owners, times, sizes and extended attributes. Only what is real in a writable mount takes a change to any.
 
 use std::ffi::OsStr;
 use std::io;
+use std::time::Duration;
 
-use fuser::{Errno, FileAttr, FileHandle, ReplyXattr, TimeOrNow};
+use fuser::{Errno, FileAttr, FileHandle, FileType, ReplyXattr, TimeOrNow};
 use rustix::fs::{Access, OFlags, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 
 use super::callers::Requester;
 use super::daemon::Daemon;
-use super::inodes::{Inode, Target};
-use super::{attr, contents, real};
+use super::inodes::{Inode, TRUST, Target};
+use super::interrupts::Caller;
+use super::{attr, contents, real, twins};
 use crate::fs::{PathFd, nanos};
+
+/// The attributes of any inode, and how long the kernel may trust them.
+pub(super) async fn get(
+    daemon: &Daemon,
+    caller: Caller,
+    inode: &Inode,
+) -> Result<(FileAttr, Duration), Errno> {
+    let mut attr = match &inode.target {
+        Target::Folder => real::folder_attr(daemon, &inode.location())?,
+        Target::File(known, open_files) => real::file_attr(daemon, &inode.location(), known, open_files)?,
+        Target::Writable(_) => real::writable_attr(daemon, inode)?,
+        Target::Measured(version) => twins::stat_measured(daemon, &caller, &inode.location(), version),
+        Target::Lingering | Target::Control => attr::control(&inode.dentry.path(), &daemon.root_stamp),
+        Target::Provisional(provisional) => match provisional.pinned.get() {
+            Some(version) => attr::measured(&inode.dentry.path(), version),
+            None => twins::stat_unmeasured(daemon, caller, &inode.location(), provisional).await?,
+        },
+    };
+    attr.perm |= inode.write_bits;
+    // A stale size would cut short a file that has just been written again, and a stale mode would
+    // let others into a source folder that has just been replaced.
+    let is_trusted = attr.kind == FileType::Directory && !(inode.dentry.is_root() && daemon.tree.is_shared());
+    Ok((attr, if is_trusted { TRUST } else { Duration::ZERO }))
+}
 
 pub(super) struct Changes {
     pub mode: Option<u32>,
@@ -70,7 +96,7 @@ pub(super) fn access(daemon: &Daemon, inode: &Inode, access: Access) -> Result<(
     let is_for_reading = Access::READ_OK.contains(access);
     match inode.target {
         // With its source gone, the mount can still be entered.
-        Target::Writable(_) if inode.dentry.place().is_none() && inode.dentry.open().is_err() => Ok(()),
+        Target::Writable(_) if inode.dentry.is_root() && inode.dentry.open().is_err() => Ok(()),
         Target::Writable(_) => Ok(real::writable(inode)?.check_access(access)?),
         Target::Provisional(_) if daemon.tree.lookup(&inode.location()).is_err() => Err(Errno::ESTALE),
         Target::Lingering => Ok(()),

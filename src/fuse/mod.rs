@@ -1,5 +1,6 @@
 //! The kernel adapter: the only place that names `fuser` or answers with an errno.
 
+mod adapter;
 mod attr;
 mod callers;
 mod closing;
@@ -11,6 +12,7 @@ mod filesystem;
 mod inodes;
 mod interrupts;
 mod listings;
+mod locking;
 mod locks;
 mod metadata;
 pub(crate) mod mountpoint;

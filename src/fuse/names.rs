@@ -15,8 +15,7 @@ use super::control;
 use super::daemon::{Daemon, Found};
 use super::inodes::Inode;
 use super::real::{self, stale_if_gone};
-use crate::fs::{Dentry, Identity, PathFd, Place};
-use crate::tree::Entry;
+use crate::fs::{Dentry, Identity, PathFd, Place, in_nanos};
 
 /// What a new name is for.
 pub(super) enum New {
@@ -83,14 +82,12 @@ impl<'a> Name<'a> {
     }
 
     fn is_twin(&self) -> bool {
-        let location = self.place.folder.location().join(&self.place.name);
-        matches!(self.daemon.tree.lookup(&location), Ok(Entry::Twin(_)))
+        self.daemon.tree.twin(&self.place.location()).is_some()
     }
 
     /// Sees to it that no answer from now on is older than the change. `before` had the name.
     fn changed(&self, before: Option<&Occupant>) {
-        let ctime =
-            |folder: Metadata| i128::from(folder.ctime()) * 1_000_000_000 + i128::from(folder.ctime_nsec());
+        let ctime = |folder: Metadata| in_nanos(folder.ctime(), folder.ctime_nsec());
         self.daemon.tree.edited(&self.path, Some(self.folder.metadata().map_or(0, ctime)));
         let mut sources = self.place.folder.lineage();
         sources.extend(before.map(|occupant| occupant.identity));

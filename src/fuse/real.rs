@@ -33,7 +33,7 @@ pub(super) fn writable(inode: &Inode) -> Result<PathFd, Errno> {
 pub(super) fn writable_attr(daemon: &Daemon, inode: &Inode) -> Result<FileAttr, Errno> {
     match writable(inode) {
         Ok(file) => Ok(attr::writable(&daemon.root_stamp, &file.metadata()?)),
-        Err(_) if inode.dentry.place().is_none() => folder_attr(daemon, &inode.location()),
+        Err(_) if inode.dentry.is_root() => folder_attr(daemon, &inode.location()),
         Err(errno) => Err(errno),
     }
 }

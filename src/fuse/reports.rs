@@ -8,7 +8,6 @@ use fuser::{Errno, FopenFlags};
 use super::control::{self, Failed, Shadowed, Status};
 use super::daemon::{Daemon, Handle};
 use crate::error::shown;
-use crate::tree::Entry;
 
 /// How long a status may spend looking through the tree for shadowed sources.
 const SEARCH: Duration = Duration::from_secs(2);
@@ -25,8 +24,7 @@ pub(super) fn open(daemon: &Daemon, path: &Path, uid: u32) -> Result<(Handle, Fo
 
 fn status(daemon: &Daemon) -> Status {
     let tree = &daemon.tree;
-    let is_current =
-        |name: &Path, key| matches!(tree.lookup(&tree.at(name)), Ok(Entry::Twin(spec)) if spec.key() == key);
+    let is_current = |name: &Path, key| tree.twin(&tree.at(name)).is_some_and(|spec| spec.key() == key);
     let failures = daemon.engine.failures().into_iter().filter(|(name, key, _)| is_current(name, *key));
     let mut failed: Vec<Failed> =
         failures.map(|(name, _, fault)| Failed { twin: shown(&name), cause: fault.to_string() }).collect();

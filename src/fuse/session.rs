@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use fuser::{Config, MountOption, Session, SessionACL};
 
+use super::adapter::Adapter;
 use super::control::MountInfo;
 use super::daemon::Daemon;
-use super::filesystem::Adapter;
 use super::inodes::{Inode, Inodes, Target};
 use super::mountpoint::{self, resolve};
 use super::queries::Queries;

@@ -23,7 +23,6 @@ use super::inodes::{Inode, Provisional, TRUST, Target};
 use super::interrupts::Caller;
 use crate::error::{Fault, Result};
 use crate::fs::{Identity, Location};
-use crate::tree::Entry;
 use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version, growth};
 
 /// A lister starts the measures that go through at most this many bytes.
@@ -33,10 +32,7 @@ const SMALL_SOURCE: u64 = 8 << 20;
 const RESTARTS: usize = 2;
 
 fn spec_at(daemon: &Daemon, location: &Location) -> Result<Spec, Errno> {
-    match daemon.tree.lookup(location) {
-        Ok(Entry::Twin(spec)) => Ok(*spec),
-        _ => Err(Errno::ESTALE),
-    }
+    daemon.tree.twin(location).ok_or(Errno::ESTALE)
 }
 
 /// Opens the twin of `spec`, or a later one if its source is replaced meanwhile. The outer error is for a
@@ -142,7 +138,9 @@ pub(super) async fn open(
     let (version, provisional) = match &inode.target {
         Target::Measured(version) => (Some(version), None),
         Target::Provisional(provisional) => (None, Some(provisional)),
-        _ => return Err(Errno::EINVAL),
+        Target::Folder | Target::File(..) | Target::Writable(_) | Target::Lingering | Target::Control => {
+            return Err(Errno::EINVAL);
+        }
     };
     let retry = daemon.retries.take(caller.pid, location);
     if let Some(twin) = version.and_then(|version| daemon.engine.already_open(version)) {

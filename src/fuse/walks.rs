@@ -14,7 +14,7 @@ use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use crate::fs::Location;
-use crate::tree::{Entry, Tree};
+use crate::tree::Tree;
 use crate::twin::{Engine, IfReplaced, Purpose};
 
 /// Only sources of at most this many bytes count as steps, and are measured ahead.
@@ -90,13 +90,12 @@ impl Walks {
 
     fn run(&self) {
         while let Some(location) = self.next() {
-            if let Ok(Entry::Twin(spec)) = self.tree.lookup(&location)
+            if let Some(spec) = self.tree.twin(&location)
                 && spec.source.most_bytes() <= SMALL
                 && self.engine.known(&spec).is_none()
             {
                 // The outcome is remembered, and a fault is for whoever asks.
-                let measured =
-                    async { _ = self.engine.open(*spec, Purpose::Ahead, IfReplaced::GiveUp).await };
+                let measured = async { _ = self.engine.open(spec, Purpose::Ahead, IfReplaced::GiveUp).await };
                 // A small source can stand for a huge table, and nobody has asked for those.
                 let given_up = async {
                     Delay::new(PAUSE).await;

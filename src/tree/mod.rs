@@ -21,6 +21,7 @@ use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::{Listing, Origin};
 use self::listing::{Naming, Role};
 pub(crate) use self::partitions::{partition, partition_values, table_folder};
+pub(crate) use self::parts::is_hidden;
 use self::parts::{FolderTable, PartLists};
 use self::scan::Scanner;
 use self::siblings::SiblingScans;
@@ -126,6 +127,14 @@ impl Tree {
                 self.find(location)
             }
             found => found,
+        }
+    }
+
+    /// The twin at `location`, listed or not, if there is one.
+    pub fn twin(&self, location: &Location) -> Option<Spec> {
+        match self.lookup(location).ok()? {
+            Entry::Twin(spec) => Some(*spec),
+            Entry::Real(_) => None,
         }
     }
 

@@ -54,7 +54,6 @@ struct Kept {
     folder_stamp: Stamp,
     rules: u64,
     started: Instant,
-    ended: Instant,
     cost: Duration,
 }
 
@@ -75,7 +74,8 @@ impl PartLists {
     ) -> Result<FolderTable> {
         if let Some(kept) = self.kept.lock().get(&folder.key()) {
             let (rest, is_unchanged) = (REST * kept.cost, kept.folder_stamp.is_same_version(&stamp));
-            let serves = kept.ended.elapsed() < if is_unchanged { rest.max(MOMENT) } else { rest };
+            let serves =
+                (kept.started + kept.cost).elapsed() < if is_unchanged { rest.max(MOMENT) } else { rest };
             let is_edited = scanner.edits.below(folder.path()).is_some_and(|at| at >= kept.started);
             if serves
                 && !is_edited
@@ -97,7 +97,6 @@ impl PartLists {
             folder_stamp: stamp,
             rules: config.generation,
             started,
-            ended: Instant::now(),
             cost: started.elapsed(),
         };
         let _evicted = self.kept.lock().put(folder.key(), kept, found.table.list.parts.len() as u64 + 4);
@@ -121,7 +120,8 @@ struct Walk<'a> {
     copies: Vec<PathBuf>,
 }
 
-fn is_hidden(name: &[u8]) -> bool {
+/// Engines pass over these.
+pub(crate) fn is_hidden(name: &[u8]) -> bool {
     matches!(name, [b'.' | b'_', ..])
 }
 

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use self::output::Destination;
 use self::stdin::Spool;
-use super::{SettingsArgs, complain, explain};
+use super::{SettingsArgs, explain, note};
 use crate::error::{Fault, Result};
 use crate::format::{Format, Kind};
 use crate::locate::Located;
@@ -64,8 +64,8 @@ fn convert(
             None => fault,
         }
     })?;
-    for note in notes {
-        complain(&format_args!("note: {note}"));
+    for text in notes {
+        note(text);
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::sql::{literal, plain_text, quoted, without_controls};
-use super::table::{Table, note};
+use super::table::Table;
 use super::time_limits::{self, Limit, Values, in_old_calendar};
+use crate::cli::note;
 use crate::error::{Fault, Result, printable, shown};
 use crate::format::Format;
 use crate::locate::Located;

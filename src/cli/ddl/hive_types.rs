@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::table::note;
 use super::time_limits::{FIRST_GREGORIAN_DAY, Limit, Values, in_old_calendar};
+use crate::cli::note;
 use crate::error::{Fault, Result, printable};
 use crate::model::{Field, FieldKind, GroupKind, LeafType, Logical, Physical, Repetition, Unit, leaves};
 

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::cli::complain;
+use crate::cli::note;
 use crate::error::{Fault, IoContext, Result, shown};
 use crate::format::{Format, Kind, Packing};
 use crate::locate::Located;
 use crate::model::Field;
-use crate::tree::{Entry, partition, partition_values};
+use crate::tree::{is_hidden, partition, partition_values};
 use crate::twin::{Engine, Purpose, Spec};
 
 /// What a statement is made from. Paths are within the tree.
@@ -20,10 +20,6 @@ pub(super) struct Table<'a> {
     pub files: Vec<PathBuf>,
     /// The files are the parts of the located folder.
     pub is_folder: bool,
-}
-
-pub(super) fn note(text: impl std::fmt::Display) {
-    complain(&format_args!("note: {text}"));
 }
 
 impl<'a> Table<'a> {
@@ -68,9 +64,9 @@ impl<'a> Table<'a> {
         };
         list.notes.iter().for_each(note);
         let files = files_below(located, &located.path, format)?;
-        let source_of = |file: &PathBuf| match tree.lookup(&tree.at(file)) {
-            Ok(Entry::Twin(spec)) => spec.source.location.path().to_owned(),
-            _ => file.clone(),
+        let source_of = |file: &PathBuf| match tree.twin(&tree.at(file)) {
+            Some(spec) => spec.source.location.path().to_owned(),
+            None => file.clone(),
         };
         let found: BTreeSet<PathBuf> = files.iter().map(source_of).collect();
         let parts: BTreeSet<PathBuf> =
@@ -169,18 +165,13 @@ pub(super) fn name(located: &Located) -> String {
     String::from_utf8_lossy(stem).into()
 }
 
-/// Engines pass over these.
-pub(super) fn is_hidden(name: &std::ffi::OsStr) -> bool {
-    matches!(name.as_encoded_bytes(), [b'.' | b'_', ..])
-}
-
 /// The name under which the located folder is one file in `format`.
 fn folder_twin(located: &Located, format: Format) -> Result<PathBuf> {
     let (tree, folder) = (&located.tree, &located.path);
     let mut name = folder.as_os_str().to_owned();
     name.push(format.extension());
-    match tree.lookup(&tree.at(&name)) {
-        Ok(Entry::Twin(spec)) if spec.source.location.path() == folder => Ok(name.into()),
+    match tree.twin(&tree.at(&name)) {
+        Some(spec) if spec.source.location.path() == folder => Ok(name.into()),
         _ => Err(Fault::Usage(format!(
             "{} has other parts than the files that an engine would find there, and the mount has no twin of it; \
              mount the folder above it, leave its name with {} free, and list it with table = true",
@@ -194,7 +185,7 @@ fn folder_twin(located: &Located, format: Format) -> Result<PathBuf> {
 fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
     let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
     let mut files = Vec::new();
-    for entry in listing.shown.iter().filter(|entry| !is_hidden(&entry.name)) {
+    for entry in listing.shown.iter().filter(|entry| !is_hidden(entry.name.as_encoded_bytes())) {
         let path = folder.join(&entry.name);
         if entry.file_type == rustix::fs::FileType::Directory {
             files.extend(
@@ -214,7 +205,7 @@ fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<P
 fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
     let spec = located.spec(&located.path, Some(format))?;
     let source = spec.source.location.path();
-    let is_twin = matches!(located.tree.lookup(&located.tree.at(&located.path)), Ok(Entry::Twin(_)));
+    let is_twin = located.tree.twin(&located.tree.at(&located.path)).is_some();
     if is_twin && spec.to == format {
         return Ok(located.path.clone());
     }
@@ -231,11 +222,10 @@ fn file_for(located: &Located, format: Format) -> Result<PathBuf> {
     let listed = listing.twins().find(is_its_twin).map(|name| folder.join(name));
     // Only the name that was given says which sheet of a workbook is meant.
     let beside = located.path.with_extension(format.extension().trim_start_matches('.'));
-    let is_same_table = |name: &PathBuf| match located.tree.lookup(&located.tree.at(name)) {
-        Ok(Entry::Twin(twin)) => {
+    let is_same_table = |name: &PathBuf| {
+        located.tree.twin(&located.tree.at(name)).is_some_and(|twin| {
             twin.source.location.path() == source && twin.source.settings.sheet == spec.source.settings.sheet
-        }
-        _ => false,
+        })
     };
     listed.into_iter().chain([long_name.into(), beside]).find(is_same_table).ok_or_else(|| {
         Fault::Usage(format!(

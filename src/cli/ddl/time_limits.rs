@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::moment::{Day, has_nanos, split_day};
 use super::rows::{self, Cell};
-use super::table::{Table, note};
+use super::table::Table;
+use crate::cli::note;
 use crate::error::{Result, excerpt, printable};
 use crate::format::Format;
 use crate::model::{Field, LeafType, Logical, leaves};

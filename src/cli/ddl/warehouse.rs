@@ -5,14 +5,15 @@ use std::path::Path;
 
 use super::hive_types::{Columns, Warehouse, quoted};
 use super::sql::plain_text;
-use super::table::{Table, is_hidden, note};
+use super::table::Table;
 use super::time_limits;
+use crate::cli::note;
 use crate::error::{Fault, Result, printable, shown};
 use crate::format::Format;
 use crate::locate::Located;
 use crate::model::Field;
 use crate::model::names::for_hive;
-use crate::tree::partition;
+use crate::tree::{is_hidden, partition};
 
 /// What makes a path a glob to Hadoop.
 const GLOB: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
@@ -106,7 +107,7 @@ fn location<'a>(table: &'a Table, warehouse: Warehouse) -> &'a Path {
     let listing = tree.list(&tree.at(folder));
     let shown = || listing.iter().flat_map(|listing| &listing.shown);
     let has_others = shown().any(|shown| {
-        !is_hidden(&shown.name)
+        !is_hidden(shown.name.as_encoded_bytes())
             && partition(&shown.name).is_none()
             && !table.files.contains(&folder.join(&shown.name))
     });
@@ -141,7 +142,8 @@ fn check_location(table: &Table, location: &Path, warehouse: Warehouse) -> Resul
         return refuse(&outside, "has one of * ? [ ] { } \\, so the engine would take it for a glob");
     }
     let file = table.located.outside(&table.files[0]);
-    let is_passed_over = |path: &Path| path.file_name().is_some_and(is_hidden);
+    let is_passed_over =
+        |path: &Path| path.file_name().is_some_and(|name| is_hidden(name.as_encoded_bytes()));
     let hidden = "has a name that starts with _ or a dot, so the engine would pass over it";
     if is_passed_over(&file) {
         return refuse(&file, hidden);

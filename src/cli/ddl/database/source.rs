@@ -10,7 +10,6 @@ use crate::error::Result;
 use crate::format::Format;
 use crate::locate::Located;
 use crate::settings::{NumberStyle, Profile};
-use crate::tree::Entry;
 use crate::twin::{Engine, Spec};
 
 /// A file, or a folder as a whole.
@@ -52,10 +51,7 @@ pub(super) fn find(located: &Located, engine: &Arc<Engine>) -> Result<Vec<Source
 }
 
 fn twin_at(located: &Located, file: &Path) -> Option<Spec> {
-    match located.tree.lookup(&located.tree.at(file)) {
-        Ok(Entry::Twin(spec)) if !is_real_in(&spec, Format::Csv) => Some(*spec),
-        _ => None,
-    }
+    located.tree.twin(&located.tree.at(file)).filter(|spec| !is_real_in(spec, Format::Csv))
 }
 
 /// Whether the parts of a folder can be loaded one by one. A fault is left for the folder's twin to report.
