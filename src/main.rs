@@ -1,7 +1,56 @@
 //! The `twinfs` command.
 
+use std::alloc::{GlobalAlloc, Layout};
+
+use mimalloc::MiMalloc;
+
+/// mimalloc, but the kernel clears a large block as its pages are first used.
+///
+/// `fuser` asks for 16 MiB of zeros in each thread, and uses one MiB at most. Writing them takes longer than all the
+/// rest of a mount's start.
+struct Allocator;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: Allocator = Allocator;
+
+// SAFETY: every block comes from mimalloc and goes back to it.
+unsafe impl GlobalAlloc for Allocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        unsafe { MiMalloc.alloc(layout) }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        unsafe { MiMalloc.dealloc(block, layout) }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        unsafe { MiMalloc.realloc(block, layout, size) }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        const LARGE: usize = 16 << 20;
+        if layout.size() < LARGE {
+            return unsafe { MiMalloc.alloc_zeroed(layout) };
+        }
+        let (block, page) = (unsafe { MiMalloc.alloc(layout) }, rustix::param::page_size());
+        if !block.is_null() {
+            let head = block.align_offset(page);
+            let pages = (layout.size() - head) / page * page;
+            // SAFETY: all three parts lie in the block. Its memory is private and anonymous, so dropped pages read as zeros.
+            unsafe {
+                let is_dropped = libc::madvise(block.add(head).cast(), pages, libc::MADV_DONTNEED) == 0;
+                let tail = if is_dropped { head + pages } else { head };
+                block.write_bytes(0, head);
+                block.add(tail).write_bytes(0, layout.size() - tail);
+            }
+        }
+        block
+    }
+}
 
 fn main() -> std::process::ExitCode {
     twinfs::run()

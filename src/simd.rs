@@ -1,4 +1,5 @@
-//! Compares 64 bytes at a time, and gives the matches as bits.
+//! What the compiler makes no good vector code of by itself. Above all, that is comparing 64 bytes at a time, with the
+//! matches as bits.
 //!
 //! SSE2 and NEON are part of every x86-64 and 64-bit Arm processor. AVX2 is not, so callers ask for
 //! it at run time.
@@ -7,8 +8,8 @@ use std::ops::Range;
 
 pub(crate) const BLOCK: usize = 64;
 
-/// A way to compare a block with several bytes.
-pub(crate) trait Compare: Copy {
+/// A set of instructions.
+pub(crate) trait Simd: Copy {
     /// For each needle, the bits of the bytes that equal it, with the first byte lowest.
     fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N];
 
@@ -17,6 +18,20 @@ pub(crate) trait Compare: Copy {
     fn any<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> u64 {
         self.equal(block, needles).iter().fold(0, |all, bits| all | bits)
     }
+
+    /// The number that each eight digits make. A digit is a byte from 0 to 9.
+    #[inline(always)]
+    fn join_digits(self, digits: &[u8; 32]) -> [i32; 4] {
+        std::array::from_fn(|at| join_digits(u64::from_le_bytes(digits.as_chunks().0[at])) as i32)
+    }
+}
+
+/// Joins eight digits, the first in the lowest byte: into pairs, then fours, then one number.
+#[inline(always)]
+pub(crate) fn join_digits(word: u64) -> u64 {
+    let twos = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 /// Works on every processor.
@@ -28,7 +43,7 @@ fn equal_bytewise<const N: usize>(block: &[u8; BLOCK], needles: [u8; N]) -> [u64
     needles.map(|needle| block.iter().rfold(0, |bits, &byte| bits << 1 | u64::from(byte == needle)))
 }
 
-impl Compare for Baseline {
+impl Simd for Baseline {
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
@@ -76,7 +91,7 @@ impl Compare for Baseline {
 struct Avx2(());
 
 #[cfg(target_arch = "x86_64")]
-impl Compare for Avx2 {
+impl Simd for Avx2 {
     #[inline(always)]
     fn equal<const N: usize>(self, block: &[u8; BLOCK], needles: [u8; N]) -> [u64; N] {
         use std::arch::x86_64::*;
@@ -93,12 +108,27 @@ impl Compare for Avx2 {
         }
         found
     }
+
+    #[inline(always)]
+    fn join_digits(self, digits: &[u8; 32]) -> [i32; 4] {
+        use std::arch::x86_64::*;
+        // SAFETY: `self` proves AVX2, the load may be unaligned, and the result has four numbers of 32 bits.
+        unsafe {
+            let twos = _mm256_maddubs_epi16(
+                _mm256_loadu_si256(digits.as_ptr().cast()),
+                _mm256_set1_epi16(1 << 8 | 10),
+            );
+            let fours = _mm256_madd_epi16(twos, _mm256_set1_epi32(1 << 16 | 100));
+            let fours = _mm_packs_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256::<1>(fours));
+            std::mem::transmute::<__m128i, [i32; 4]>(_mm_madd_epi16(fours, _mm_set1_epi32(1 << 16 | 10_000)))
+        }
+    }
 }
 
 /// A hot loop, to be compiled once for each set of instructions. `run` must be `#[inline(always)]`.
 pub(crate) trait Kernel {
     type Output;
-    fn run(self, compare: impl Compare) -> Self::Output;
+    fn run(self, simd: impl Simd) -> Self::Output;
 }
 
 /// Runs `kernel` with the best instructions that this processor has.
@@ -138,13 +168,13 @@ pub(crate) fn find_any<const N: usize>(text: &[u8], needles: [u8; N]) -> Matches
         type Output = Matches;
 
         #[inline(always)]
-        fn run(self, compare: impl Compare) -> Matches {
+        fn run(self, simd: impl Simd) -> Matches {
             let (blocks, rest) = self.0.as_chunks();
             let mut found = vec![(0, 0); blocks.len() + 1];
             for (block, (bits, _)) in blocks.iter().zip(&mut found) {
-                *bits = compare.any(block, self.1);
+                *bits = simd.any(block, self.1);
             }
-            found[blocks.len()].0 = compare.any(&last_block(rest), self.1);
+            found[blocks.len()].0 = simd.any(&last_block(rest), self.1);
             // Counting in the loop above makes the compiler take each vector apart, byte by byte.
             let mut count = 0;
             for (bits, before) in &mut found {
@@ -196,8 +226,8 @@ mod tests {
             type Output = [u64; 3];
 
             #[inline(always)]
-            fn run(self, compare: impl Compare) -> [u64; 3] {
-                compare.equal(&self.0, [0, 1, 255])
+            fn run(self, simd: impl Simd) -> [u64; 3] {
+                simd.equal(&self.0, [0, 1, 255])
             }
         }
         let mut rng = StdRng::seed_from_u64(4);
@@ -206,6 +236,26 @@ mod tests {
             let expected = equal_bytewise(&block, [0, 1, 255]);
             assert_eq!(Equal(block).run(Baseline), expected);
             assert_eq!(dispatch(Equal(block)), expected);
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_joins_digits_alike() {
+        struct Join([u8; 32]);
+        impl Kernel for Join {
+            type Output = [i32; 4];
+
+            #[inline(always)]
+            fn run(self, simd: impl Simd) -> [i32; 4] {
+                simd.join_digits(&self.0)
+            }
+        }
+        let mut rng = StdRng::seed_from_u64(5);
+        for _ in 0..500 {
+            let numbers: [i32; 4] = std::array::from_fn(|_| rng.random_range(0..100_000_000));
+            let text = numbers.map(|number| format!("{number:08}")).concat().into_bytes();
+            let digits = std::array::from_fn(|at| text[at] - b'0');
+            assert_eq!((Join(digits).run(Baseline), dispatch(Join(digits))), (numbers, numbers));
         }
     }
 }

@@ -12,6 +12,7 @@ pub(crate) mod missing;
 pub(crate) mod number;
 pub(crate) mod quick;
 mod reading;
+pub(crate) mod runs;
 mod shared;
 mod temporal;
 mod widen;

@@ -10,52 +10,45 @@ use super::marks::{self, Marks, in_both_styles, style, styled};
 use super::number::{ratio, rounds_back, small_ratio, ten_to};
 use super::temporal::DAY_MICROS;
 use crate::settings::NumberStyle::{Comma, Point};
+use crate::simd::join_digits;
 use crate::time::calendar::days_of;
 
 const ONES: u64 = u64::MAX / 255;
-const ZEROS: u64 = ONES * b'0' as u64;
+pub(super) const ZEROS: u64 = ONES * b'0' as u64;
 
-/// A value, and what it adds to its column's evidence.
-pub(crate) struct Quick {
-    pub word: u64,
+/// A value or a run of them, and what that adds to its column's evidence.
+pub(crate) struct Quick<W = u64> {
+    pub word: W,
     pub marks: Marks,
     /// For a number: its digits before the decimal point, and after it.
     pub whole: u32,
     pub places: u32,
 }
 
-impl Quick {
+impl<W> Quick<W> {
     #[inline(always)]
-    fn other(word: u64, marks: Marks) -> Self {
+    pub(super) fn other(word: W, marks: Marks) -> Self {
         Self { word, marks, whole: 0, places: 0 }
     }
 }
 
 #[inline(always)]
-fn load(text: &[u8], at: usize) -> u64 {
+pub(super) fn load(text: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(text[at..at + 8].try_into().unwrap_or_default())
 }
 
 /// In a word from which `'0'` was taken by xor, the top bit of each byte that was not a digit. Bits
 /// after the first may be set wrongly.
 #[inline(always)]
-fn non_digits(word: u64) -> u64 {
+pub(super) fn non_digits(word: u64) -> u64 {
     (word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80)
-}
-
-/// Joins eight digits: into pairs, then fours, then one number.
-#[inline(always)]
-fn join(word: u64) -> u64 {
-    let twos = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }
 
 /// The number in the `len` bytes at `at`, from 0 to 8 of them, and bits that are set if it is none.
 #[inline(always)]
 fn digit_run(text: &[u8], at: usize, len: usize) -> (u64, u64) {
     let word = (load(text, at) ^ ZEROS).unbounded_shl(64 - 8 * len as u32);
-    (join(word), non_digits(word))
+    (join_digits(word), non_digits(word))
 }
 
 #[inline(always)]
@@ -86,6 +79,11 @@ fn unsigned(text: &[u8], cell: Range<usize>) -> (bool, Range<usize>) {
 }
 
 const NUMBER: Marks = marks::NOT_BOOL | marks::NOT_TEMPORAL;
+pub(super) const WHOLE: Marks = NUMBER | marks::WHOLE;
+const REAL: Marks = NUMBER | marks::SURELY_REAL | styled(style::REAL, Point);
+/// Of a fraction such as `1.234`, whose point could part groups of digits, and of any other.
+pub(super) const FRACTION_OR_GROUP: Marks = REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma);
+pub(super) const FRACTION: Marks = REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma);
 
 /// `known` is the column's marks so far, which spare the check for what they already hold.
 #[inline(always)]
@@ -106,7 +104,7 @@ pub(crate) fn integer(text: &[u8], cell: Range<usize>, known: Marks) -> Option<Q
         }
     };
     let word = if negative { digits.wrapping_neg() } else { digits };
-    Some(Quick { word, marks: NUMBER | marks::WHOLE, whole: len as u32 - u32::from(digits == 0), places: 0 })
+    Some(Quick { word, marks: WHOLE, whole: len as u32 - u32::from(digits == 0), places: 0 })
 }
 
 /// Digits with a decimal point among them, or none.
@@ -132,11 +130,12 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
         // Closes the gap that the point leaves.
         let before = u64::MAX >> (64 - 8 * whole);
         let word = (word & before | (word >> 8) & !before) << (64 - 8 * (whole + places));
-        (non_digits(word) == 0)
-            .then(|| (small_ratio(join(word), places as u32), marks::of_places(places, word >> 56 == 0)))?
+        (non_digits(word) == 0).then(|| {
+            (small_ratio(join_digits(word), places as u32), marks::of_places(places, word >> 56 == 0))
+        })?
     } else {
         let before = if whole <= 8 {
-            join(word << (64 - 8 * whole))
+            join_digits(word << (64 - 8 * whole))
         } else {
             append_digits::<2>(0, text, cell.start..cell.start + whole)?
         };
@@ -145,25 +144,26 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
         ((digits < 1_000_000_000_000_000) | rounds_back(size, digits, places as u32)).then_some((size, 0))?
     };
     let places = places as u32;
-    const REAL: Marks = NUMBER | marks::SURELY_REAL | styled(style::REAL, Point);
     let could_be_group = (places == 3) & (whole <= 3) & !starts_with_zero;
     let whole = whole as u32 - u32::from(starts_with_zero) + 3 * u32::from(could_be_group);
-    let fraction = select_unpredictable(
-        could_be_group,
-        REAL | marks::POINT_OR_GROUP | styled(style::UNPROVEN, Comma),
-        REAL | styled(style::PROOF, Point) | styled(style::UNREAD, Comma),
-    );
-    let marks = select_unpredictable(places > 0, fraction, NUMBER | marks::WHOLE) | as_label;
+    let fraction = select_unpredictable(could_be_group, FRACTION_OR_GROUP, FRACTION);
+    let marks = select_unpredictable(places > 0, fraction, WHOLE) | as_label;
     Some(Quick { word: size.to_bits() | u64::from(negative) << 63, marks, whole, places })
 }
 
-/// Each byte of the result is the two-digit number that starts at that byte of `word`, if `word` is
-/// digits wherever `pattern` has a zero and is like `pattern` elsewhere.
+/// Each byte of the result is the two-digit number that starts at that byte of `word`. With it come bits that are
+/// set unless `word` is digits wherever `pattern` has a zero, and is like `pattern` elsewhere.
 #[inline(always)]
-fn pairs(word: u64, pattern: &[u8; 8]) -> Option<[u32; 8]> {
+pub(super) fn pairs_and_misfits(word: u64, pattern: &[u8; 8]) -> (u64, u64) {
     let word = word ^ u64::from_le_bytes(*pattern);
     let literals = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0 } else { 0xff }));
-    (non_digits(word) | word & literals == 0).then(|| (word * 10 + (word >> 8)).to_le_bytes().map(u32::from))
+    (word.wrapping_mul(10).wrapping_add(word >> 8), non_digits(word) | word & literals)
+}
+
+#[inline(always)]
+fn pairs(word: u64, pattern: &[u8; 8]) -> Option<[u32; 8]> {
+    let (pairs, misfits) = pairs_and_misfits(word, pattern);
+    (misfits == 0).then(|| pairs.to_le_bytes().map(u32::from))
 }
 
 #[inline(always)]
@@ -174,12 +174,13 @@ fn iso_days(text: &[u8], at: usize) -> Option<i64> {
 }
 
 const TEMPORAL: Marks = marks::NOT_BOOL | marks::NOT_NUMBER;
+pub(super) const DATE: Marks = TEMPORAL | marks::NO_OFFSET;
 
 /// `2024-01-31`.
 #[inline(always)]
 pub(crate) fn date(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick> {
     let days = iso_days(text, cell.start).filter(|_| cell.len() == 10)?;
-    Some(Quick::other(days as u64, TEMPORAL | marks::NO_OFFSET))
+    Some(Quick::other(days as u64, DATE))
 }
 
 /// `2024-01-31 14:13:00` or with a `T`, with up to six more digits, and `Z` or `+00:00`.

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use rand::prelude::*;
 
 use super::cell::{Class, Classifier, Value};
@@ -5,6 +7,9 @@ use super::marks::{style, styled};
 use super::quick::Quick;
 use super::*;
 use crate::settings::{ColumnType, DateOrder, NumberStyle};
+use crate::simd::{Kernel, Simd, dispatch};
+
+type Read = fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>;
 
 fn reading(kind: ColumnType) -> Reading {
     Reading { kind, style: NumberStyle::Point, order: DateOrder::DayFirst }
@@ -72,7 +77,6 @@ fn near_miss(rng: &mut StdRng) -> Vec<u8> {
 
 #[test]
 fn the_quick_readers_agree_with_the_classifier() {
-    type Read = fn(&[u8], std::ops::Range<usize>, marks::Marks) -> Option<Quick>;
     let readers: [(Read, ColumnType); 5] = [
         (quick::integer, ColumnType::Int),
         (quick::double, ColumnType::Double),
@@ -104,6 +108,86 @@ fn the_quick_readers_agree_with_the_classifier() {
         }
     }
     assert!(taken.iter().all(|&count| count > 500), "{taken:?}");
+}
+
+/// What a reader of runs makes of `cells`, which must be what `read` makes of them one by one.
+fn checked_run(cells: &[Vec<u8>], kind: ColumnType, read: Read) -> Option<runs::Run> {
+    struct ReadRun<'a>(&'a [u8], &'a [Range<usize>], ColumnType);
+    impl Kernel for ReadRun<'_> {
+        type Output = Option<runs::Run>;
+
+        #[inline(always)]
+        fn run(self, simd: impl Simd) -> Self::Output {
+            let cell = |at: usize| self.1[at].clone();
+            match self.2 {
+                ColumnType::Int => runs::integers(simd, self.0, cell),
+                ColumnType::Double => runs::doubles(simd, self.0, cell),
+                _ => runs::dates(simd, self.0, cell),
+            }
+        }
+    }
+    let (mut text, mut ranges) = (b"1.".repeat(20), Vec::new());
+    for cell in cells {
+        ranges.push(text.len()..text.len() + cell.len());
+        text.extend(cell);
+        text.push(b",.-7"[ranges.len() % 4]);
+    }
+    text.extend(b"5.".repeat(32));
+    let run = dispatch(ReadRun(&text, &ranges, kind))?;
+    let shown = text.escape_ascii();
+    let each = ranges.into_iter().map(|cell| read(&text, cell, 0).unwrap_or_else(|| panic!("{shown}")));
+    let each: Vec<Quick> = each.collect();
+    assert!(each.iter().map(|quick| quick.word).eq(run.word), "{shown}");
+    let together = each.iter().fold((0, 0, 0), |(marks, whole, places), quick| {
+        (marks | quick.marks, quick.whole.max(whole), quick.places.max(places))
+    });
+    assert_eq!((run.marks, run.whole, run.places), together, "{shown}");
+    Some(run)
+}
+
+#[test]
+fn the_readers_of_runs_agree_with_the_quick_readers() {
+    let readers: [(Read, ColumnType, &str); 3] = [
+        (quick::integer, ColumnType::Int, "0"),
+        (quick::double, ColumnType::Double, "0"),
+        (quick::date, ColumnType::Date, "2000-02-29"),
+    ];
+    let (mut rng, mut taken) = (StdRng::seed_from_u64(9), [0; 3]);
+    for round in 0..40_000 {
+        let text = match round {
+            0..6 => ["", "-", ".", "-0", "5.", "-.5"][round].into(),
+            _ => near_miss(&mut rng),
+        };
+        for (&(read, kind, usual), taken) in readers.iter().zip(&mut taken) {
+            let mut cells = vec![if round % 2 == 0 { text.clone() } else { usual.into() }; runs::RUN];
+            cells.choose_mut(&mut rng).unwrap().clone_from(&text);
+            *taken += usize::from(checked_run(&cells, kind, read).is_some());
+        }
+    }
+    assert!(taken.iter().all(|&count| count > 2000), "{taken:?}");
+}
+
+#[test]
+fn a_run_of_doubles_is_rounded_right_next_to_ties_and_powers_of_two() {
+    let (mut rng, mut taken) = (StdRng::seed_from_u64(10), 0);
+    for _ in 0..20_000 {
+        let bits = rng.random_range(1e-4_f64.to_bits()..1e15_f64.to_bits());
+        let low =
+            f64::from_bits((bits & u64::MAX << rng.random_range(0..70).min(52)) - rng.random_range(0..2));
+        let places = (rng.random_range(15..19) - low.log10().ceil() as i32).clamp(1, 20) as usize;
+        let [low, high] = [low, low.next_up()]
+            .map(|side| format!("{side:.places$}").replace('.', "").parse::<u64>().unwrap());
+        let digits =
+            format!("{:01$}", [low, low.midpoint(high), high + 1].choose(&mut rng).unwrap(), places + 1);
+        let text = format!("{}.{}", &digits[..digits.len() - places], &digits[digits.len() - places..]);
+        if let Some(run) =
+            checked_run(&vec![text.clone().into(); runs::RUN], ColumnType::Double, quick::double)
+        {
+            assert_eq!(f64::from_bits(run.word[0]), text.parse::<f64>().unwrap(), "{text}");
+            taken += 1;
+        }
+    }
+    assert!(taken > 5000, "{taken}");
 }
 
 #[test]

@@ -42,4 +42,4 @@ pub(crate) use self::values::*;
 
 /// Part of every cache key. Raise it with any change that can alter a twin's bytes or the way in
 /// which a layout is stored.
-pub(crate) const CONVERTER_VERSION: u32 = 5;
+pub(crate) const CONVERTER_VERSION: u32 = 6;

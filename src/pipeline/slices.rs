@@ -8,6 +8,7 @@ use super::cursor::{Cursor, Target};
 use super::layout::{Origin, Segment};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::memory;
 use crate::model::{Cuts, Encoded, Output};
 use crate::pool::{HEAVY, LIGHT};
 
@@ -54,7 +55,9 @@ pub(super) fn measure_slice(
 /// A cache weighs bytes by their length, so they must not hide much spare room.
 pub(super) fn fitted(bytes: Vec<u8>) -> Bytes {
     if bytes.capacity() > bytes.len() + bytes.len() / 8 + 4096 {
-        Bytes::copy_from_slice(&bytes)
+        let mut copy = memory::buffer(bytes.len());
+        copy.extend_from_slice(&bytes);
+        copy.into()
     } else {
         bytes.into()
     }

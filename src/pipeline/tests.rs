@@ -294,6 +294,6 @@ fn the_converter_version_rises_when_a_twins_bytes_change() {
             .unwrap();
     assert_eq!(
         (CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()),
-        (5, "bf71eede14d81f099a087037f0483269")
+        (6, "8770697babfccf013ac723ef67024e86")
     );
 }

@@ -1,76 +1,106 @@
 //! Doubles as their shortest text, a batch at a time.
 //!
 //! Those from 0.00001 to 2^52 are written without an exponent, and for them one exact multiplication
-//! finds the digits. Any other goes to `zmij`, which this must agree with.
+//! finds the digits. Any other goes to `zmij`, which this must agree with. The loops over a whole batch have
+//! no branches, so that the compiler makes vector code of them.
 
 use super::cells::{Cells, Span};
-use super::digits::{HUNDRED_MILLION, ZEROS, spread};
-use crate::simd::{Compare, Kernel, dispatch};
+use super::integers::{BATCH, spell};
+use crate::exact::{self, FRACTION_BITS, TWO_TO_52};
+use crate::simd::{Kernel, Simd, dispatch};
 
-const FRACTION_BITS: u32 = 52;
-const SMALLEST: u64 = 1e-5_f64.to_bits();
-const PAST_LARGEST: u64 = ((1_u64 << FRACTION_BITS) as f64).to_bits();
-const BATCH: usize = 64;
+const SMALLEST: f64 = 1e-5;
+const HUNDRED_MILLION: i32 = 100_000_000;
 
-/// For a double whose last bit is worth 2^-(index + 1): the decimal places that leave that bit worth
-/// less than 1 but at least 0.1, and that worth times 2^64, which is a whole even number.
-const SCALES: [(u64, u8); 128] = {
-    let (mut scales, mut at) = ([(0, 0); 128], 0);
-    while at < 69 {
-        let places = (1_u128 << (at + 1)).ilog10();
-        scales[at] = (5_u64.pow(places) << (63 + places - at as u32), places as u8);
-        at += 1;
-    }
-    scales
-};
-
-/// A size as `head` * 10 + `last`, over 10^(`places` + 1). `head` has 15 or 16 digits.
-#[derive(Clone, Copy)]
-struct Decimal {
-    head: u64,
-    last: u8,
-    places: u8,
-}
-
+/// The decimal places that leave the last bit of a double worth less than 1, but at least 0.1.
 #[inline(always)]
-fn shortest(bits: u64) -> Option<Decimal> {
-    let size = bits & (u64::MAX >> 1);
-    let fraction = size & ((1 << FRACTION_BITS) - 1);
-    let (step, places) = SCALES[(1074_u64.wrapping_sub(size >> FRACTION_BITS) & 127) as usize];
-    let scaled = u128::from(fraction | 1 << FRACTION_BITS) * u128::from(step);
-    let (whole, rest) = ((scaled >> 64) as u64, scaled as u64);
-    // A whole number within half a step reads back the same. None is exactly that far in this range.
-    let (nudged, rounds_up) = rest.overflowing_add(step / 2);
-    let tenths = u128::from(rest) * 10 + (1 << 63);
-    // Below a power of two the step is smaller, and a tie has a rule of its own.
-    let is_special = (fraction == 0) & (rest != 0) | (tenths as u64 == 0);
-    let last = (tenths >> 64) as u8 * u8::from(nudged >= step);
-    let decimal = Decimal { head: whole + u64::from(rounds_up), last, places };
-    ((SMALLEST..PAST_LARGEST).contains(&size) & !is_special).then_some(decimal)
+fn places_of(bits: u64) -> u32 {
+    // 1233 / 4096 is just below log10(2).
+    (1075_u32.wrapping_sub((bits >> FRACTION_BITS) as u32 & 0x7ff).wrapping_mul(1233) >> 12) % 32
 }
 
-/// Eight zeros, then the 17 digits of a [`Decimal`], then room to copy from.
-type Digits = [u8; 64];
-
-/// The part of its [`Digits`] that a number shows, and where the point goes.
-#[derive(Clone, Copy, Default)]
-struct Cut {
-    start: u8,
-    point: u8,
-    end: u8,
+/// The nearest whole number to one that is smaller than 2^31, as a double and as an integer.
+#[inline(always)]
+fn nearest(value: f64) -> (f64, i32) {
+    let shifted = value + 1.5 * TWO_TO_52;
+    (shifted - 1.5 * TWO_TO_52, shifted.to_bits() as i32)
 }
 
-impl Decimal {
+/// The shortest decimals of a batch. Each has the 17 digits of `high`, `low` and `last`, of which the first may be
+/// zero, and is laid out after eight zeros. It shows those from `start` to `end`, with a point before `point`.
+struct Decimals {
+    high: [u32; BATCH],
+    low: [u32; BATCH],
+    last: [u32; BATCH],
+    start: [u32; BATCH],
+    point: [u32; BATCH],
+    /// Zero for a double that takes the plain way.
+    end: [u32; BATCH],
+}
+
+impl Decimals {
+    fn new() -> Self {
+        let zeros = [0; BATCH];
+        Self { high: zeros, low: zeros, last: zeros, start: zeros, point: zeros, end: zeros }
+    }
+
     #[inline(always)]
-    fn spell(self, digits: &mut Digits) -> Cut {
-        let (high, low) = (spread(self.head / HUNDRED_MILLION), spread(self.head % HUNDRED_MILLION));
-        digits[8..16].copy_from_slice(&(high | ZEROS).to_le_bytes());
-        digits[16..24].copy_from_slice(&(low | ZEROS).to_le_bytes());
-        digits[24] = b'0' + self.last;
-        let spare = ((u128::from(low) << 64 | u128::from(high)).leading_zeros() / 8) as u8;
-        let end = std::hint::select_unpredictable(self.last == 0, 24 - spare, 25);
-        let point = 24 - self.places;
-        Cut { start: (8 + u8::from(high as u8 == 0)).min(point - 1), point, end: end.max(point + 1) }
+    fn find(&mut self, doubles: &[u64]) {
+        let doubles = &doubles[..doubles.len().min(BATCH)];
+        let mut powers = [1.0; BATCH];
+        for (point, &bits) in self.point.iter_mut().zip(doubles) {
+            *point = 24_u32.wrapping_sub(places_of(bits));
+        }
+        for (power, point) in powers.iter_mut().zip(&self.point) {
+            *power = exact::ten_to(24_u32.wrapping_sub(*point));
+        }
+        for (at, &bits) in doubles.iter().enumerate() {
+            self.find_digits(at, f64::from_bits(bits).abs(), powers[at]);
+        }
+        for at in 0..BATCH {
+            self.find_ends(at);
+        }
+    }
+
+    /// It leaves 1 in `end`, unless the double takes the plain way.
+    #[inline(always)]
+    fn find_digits(&mut self, at: usize, size: f64, power: f64) {
+        let (product, lacking) = exact::product(size, power);
+        let rounded = if product < TWO_TO_52 { product + TWO_TO_52 - TWO_TO_52 } else { product };
+        let (carry, carried) = nearest(product - rounded + lacking);
+        let rest = product - rounded + lacking - carry;
+        let (hundred_millions, high) = nearest(rounded * 1e-8);
+        let low = nearest(rounded - hundred_millions * 1e8).1.wrapping_add(carried);
+
+        // A whole number within half a step reads back the same. None is exactly that far in this range.
+        let is_whole = rest.abs() < exact::half_step(size) * power;
+        let tenths = if is_whole { 0.0 } else { 10.0 * rest };
+        let (nearest_tenths, last) = nearest(tenths);
+        // Below a power of two the step is smaller, and a tie has a rule of its own.
+        let is_special =
+            (size == exact::power_of_two(size)) & (rest != 0.0) | ((tenths - nearest_tenths).abs() == 0.5);
+        self.end[at] = u32::from((size >= SMALLEST) & (size < TWO_TO_52) & !is_special);
+        (self.high[at], self.low[at], self.last[at]) = (high as u32, low as u32, last as u32);
+    }
+
+    /// `last` and `low` may have been rounded up, and so be negative until they have borrowed.
+    #[inline(always)]
+    fn find_ends(&mut self, at: usize) {
+        let (high, low, last) = (self.high[at] as i32, self.low[at] as i32, self.last[at] as i32);
+        let (low, last) = (low.wrapping_add(last >> 31), last.wrapping_add(last >> 31 & 10));
+        let (high, low) = (high.wrapping_add(low >> 31), low.wrapping_add(low >> 31 & HUNDRED_MILLION));
+        (self.high[at], self.low[at], self.last[at]) = (high as u32, low as u32, last as u32);
+
+        let eight = if low == 0 { high } else { low } as u32;
+        let four = if eight.is_multiple_of(10_000) { eight / 10_000 } else { eight % 10_000 } as u16;
+        let two = if four.is_multiple_of(100) { four / 100 } else { four % 100 };
+        let zeros = 8 * u32::from(low == 0)
+            + 4 * u32::from(eight.is_multiple_of(10_000))
+            + 2 * u32::from(four.is_multiple_of(100))
+            + u32::from(two.is_multiple_of(10));
+        let (point, end) = (self.point[at], if last == 0 { 24 - zeros } else { 25 });
+        self.start[at] = (8 + u32::from(high < HUNDRED_MILLION / 10)).min(point.wrapping_sub(1));
+        self.end[at] = if self.end[at] == 0 { 0 } else { end.max(point.wrapping_add(1)) };
     }
 }
 
@@ -81,52 +111,58 @@ pub(super) fn put_all(doubles: &[u64], cells: &mut Cells) {
         type Output = ();
 
         #[inline(always)]
-        fn run(self, _: impl Compare) {
-            let mut digits = [[b'0'; _]; BATCH];
+        fn run(self, _: impl Simd) {
+            let (mut decimals, mut digits) = (Decimals::new(), [[b'0'; _]; BATCH]);
             for batch in self.0.chunks(BATCH) {
-                put_batch(batch, &mut digits, self.1);
+                decimals.find(batch);
+                put_batch(batch, &decimals, &mut digits, self.1);
             }
         }
     }
     dispatch(Write(doubles, cells));
 }
 
-/// All digits are made before any is copied, since a wide load stalls on fresh narrow stores.
+/// Eight zeros, then 17 digits, then room to copy from.
+type Digits = [u8; 64];
+
+/// All digits are laid out before any is copied, since a wide load stalls on fresh narrow stores.
 #[inline(always)]
-fn put_batch(doubles: &[u64], digits: &mut [Digits; BATCH], cells: &mut Cells) {
+fn put_batch(doubles: &[u64], decimals: &Decimals, digits: &mut [Digits; BATCH], cells: &mut Cells) {
     const LONGEST: usize = 24;
-    let mut cuts = [Cut::default(); BATCH];
-    for ((&bits, digits), cut) in doubles.iter().zip(&mut *digits).zip(&mut cuts) {
-        if let Some(decimal) = shortest(bits) {
-            *cut = decimal.spell(digits);
-        }
+    let (high, low) = (spell(&decimals.high), spell(&decimals.low));
+    for (at, digits) in digits.iter_mut().enumerate() {
+        digits[8..16].copy_from_slice(&high[at]);
+        digits[16..24].copy_from_slice(&low[at]);
+        digits[24] = b'0' | decimals.last[at] as u8;
     }
-    let (mut text, mut at) = ([0; BATCH * LONGEST + 72], 0);
+    // The masks change nothing, and spare the checks of bounds.
+    const ROOM: usize = (BATCH * LONGEST).next_power_of_two();
+    let (mut text, mut filled) = ([0; ROOM + 72], 0);
     let before = cells.text.len();
     let mut spans = [Span::default(); BATCH];
-    for (((&bits, digits), cut), span) in doubles.iter().zip(&*digits).zip(&cuts).zip(&mut spans) {
-        let out = &mut text[at..at + 72];
-        let len = if cut.end == 0 {
+    for (at, (&bits, span)) in doubles.iter().zip(&mut spans).enumerate() {
+        let out = &mut text[filled % ROOM..][..72];
+        let [start, point, end] =
+            [&decimals.start, &decimals.point, &decimals.end].map(|of| of[at] as usize % 32);
+        let len = if end == 0 {
             let mut buffer = zmij::Buffer::new();
             let plain = plain(bits, &mut buffer);
             out[..plain.len()].copy_from_slice(plain);
             plain.len()
         } else {
-            // The masks change nothing, and spare the checks of bounds.
-            let (sign, start, point) =
-                ((bits >> 63) as usize, cut.start as usize & 31, cut.point as usize & 31);
-            let dot = (sign + point - start) & 31;
+            let sign = (bits >> 63) as usize;
+            let dot = (sign + point - start) % 32;
             out[0] = b'-';
-            out[sign..sign + 16].copy_from_slice(&digits[start..start + 16]);
+            out[sign..sign + 16].copy_from_slice(&digits[at][start..start + 16]);
             out[dot] = b'.';
-            out[dot + 1..dot + 33].copy_from_slice(&digits[point..point + 32]);
-            sign + 1 + usize::from(cut.end - cut.start)
+            out[dot + 1..dot + 33].copy_from_slice(&digits[at][point..point + 32]);
+            sign + 1 + end - start
         };
-        *span = Span { start: (before + at) as u32, len: len as u32 };
-        at += len;
+        *span = Span { start: (before + filled) as u32, len: len as u32 };
+        filled += len;
     }
     cells.spans.extend_from_slice(&spans[..doubles.len()]);
-    cells.text.extend_from_slice(&text[..at]);
+    cells.text.extend_from_slice(&text[..filled]);
 }
 
 #[inline]
@@ -141,13 +177,22 @@ pub(super) fn total_length(doubles: &[u64]) -> u64 {
         type Output = u64;
 
         #[inline(always)]
-        fn run(self, _: impl Compare) -> u64 {
-            let mut total = 0;
-            for &bits in self.0 {
-                total += match shortest(bits).map(|decimal| decimal.spell(&mut [0; _])) {
-                    Some(cut) => (bits >> 63) + 1 + u64::from(cut.end - cut.start),
-                    None => plain(bits, &mut zmij::Buffer::new()).len() as u64,
-                };
+        fn run(self, _: impl Simd) -> u64 {
+            let (mut decimals, mut total) = (Decimals::new(), 0);
+            for batch in self.0.chunks(BATCH) {
+                decimals.find(batch);
+                let (mut length, mut has_plain) = (0, false);
+                for ((&bits, &start), &end) in batch.iter().zip(&decimals.start).zip(&decimals.end) {
+                    length += if end == 0 { 0 } else { (bits >> 63) as u32 + 1 + end - start };
+                    has_plain |= end == 0;
+                }
+                if has_plain {
+                    let others = batch.iter().zip(&decimals.end).filter(|(_, end)| **end == 0);
+                    length += others
+                        .map(|(&bits, _)| plain(bits, &mut zmij::Buffer::new()).len() as u32)
+                        .sum::<u32>();
+                }
+                total += u64::from(length);
             }
             total
         }
@@ -172,7 +217,9 @@ mod tests {
             let (digits, kept) = (rng.random::<u64>() >> rng.random_range(0..64), rng.random_range(0..53));
             doubles.push(format!("{digits}e-{}", rng.random_range(0..24)).parse().unwrap());
             // Few bits make ties.
-            doubles.push(f64::from_bits(rng.random_range(SMALLEST..PAST_LARGEST) >> kept << kept));
+            doubles.push(f64::from_bits(
+                rng.random_range(SMALLEST.to_bits()..TWO_TO_52.to_bits()) >> kept << kept,
+            ));
             doubles.push(f64::from_bits(rng.random()));
         }
         let around = |bits: u64| [bits.wrapping_sub(1), bits, bits.wrapping_add(1), bits ^ 1 << 63];

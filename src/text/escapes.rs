@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 
 use super::cells::{Cells, Span};
 use crate::model::{Strings, append_from};
-use crate::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
+use crate::simd::{BLOCK, Kernel, Simd, dispatch, last_block};
 
 pub(crate) trait Escapes: Sized {
     /// What goes before and after each text.
@@ -86,22 +86,22 @@ impl<E: Escapes> Kernel for FindSpecials<'_, E> {
     type Output = Vec<u64>;
 
     #[inline(always)]
-    fn run(self, compare: impl Compare) -> Vec<u64> {
+    fn run(self, simd: impl Simd) -> Vec<u64> {
         let (blocks, rest) = self.0.as_chunks();
         let mut found = vec![0; blocks.len() + 1];
         for (block, bits) in blocks.iter().zip(&mut found) {
-            *bits = special_bits::<E>(block, compare);
+            *bits = special_bits::<E>(block, simd);
         }
-        found[blocks.len()] = special_bits::<E>(&last_block(rest), compare) & !(u64::MAX << rest.len());
+        found[blocks.len()] = special_bits::<E>(&last_block(rest), simd) & !(u64::MAX << rest.len());
         found
     }
 }
 
 #[inline(always)]
-fn special_bits<E: Escapes>(block: &[u8; BLOCK], compare: impl Compare) -> u64 {
+fn special_bits<E: Escapes>(block: &[u8; BLOCK], simd: impl Simd) -> u64 {
     let mut marks = [0; BLOCK];
     for (mark, &byte) in marks.iter_mut().zip(block) {
         *mark = if E::is_special(byte) { u8::MAX } else { 0 };
     }
-    compare.equal(&marks, [u8::MAX])[0]
+    simd.equal(&marks, [u8::MAX])[0]
 }

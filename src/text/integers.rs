@@ -5,7 +5,7 @@
 
 use super::cells::{Cells, Span};
 use super::digits::HUNDRED_MILLION;
-use crate::simd::{Compare, Kernel, dispatch};
+use crate::simd::{Kernel, Simd, dispatch};
 
 pub(super) fn are_short(values: &[u64]) -> bool {
     // The top bit is set in a negative value, and in the difference if the value is too large.
@@ -24,7 +24,7 @@ pub(super) fn short_length(values: &[u64]) -> u64 {
         type Output = u64;
 
         #[inline(always)]
-        fn run(self, _: impl Compare) -> u64 {
+        fn run(self, _: impl Simd) -> u64 {
             let sum = |some: &[u64]| some.iter().map(|&value| length(value as u32)).sum::<u32>();
             self.0.chunks(1 << 16).map(|some| u64::from(sum(some))).sum()
         }
@@ -38,7 +38,7 @@ pub(super) fn put_short(values: &[u64], cells: &mut Cells) {
         type Output = ();
 
         #[inline(always)]
-        fn run(self, _: impl Compare) {
+        fn run(self, _: impl Simd) {
             for batch in self.0.chunks(BATCH) {
                 put_batch(batch, self.1);
             }
@@ -47,12 +47,11 @@ pub(super) fn put_short(values: &[u64], cells: &mut Cells) {
     dispatch(Write(values, cells));
 }
 
-const BATCH: usize = 64;
+pub(super) const BATCH: usize = 64;
 
+/// The eight digits of each value.
 #[inline(always)]
-fn put_batch(values: &[u64], cells: &mut Cells) {
-    let mut eights = [0_u32; BATCH];
-    eights.iter_mut().zip(values).for_each(|(narrow, &value)| *narrow = value as u32);
+pub(super) fn spell(eights: &[u32; BATCH]) -> [[u8; 8]; BATCH] {
     let mut fours = [[0_u16; 2]; BATCH];
     for (halves, value) in fours.iter_mut().zip(eights) {
         *halves = [(value / 10_000) as u16, (value % 10_000) as u16];
@@ -61,10 +60,18 @@ fn put_batch(values: &[u64], cells: &mut Cells) {
     for (halves, value) in twos.iter_mut().zip(fours.as_flattened()) {
         *halves = [value / 100, value % 100];
     }
-    let mut text = [[0_u8; 2]; 4 * BATCH];
-    for (pair, value) in text.iter_mut().zip(twos.as_flattened()) {
+    let mut text = [[0_u8; 8]; BATCH];
+    for (pair, value) in text.as_flattened_mut().as_chunks_mut().0.iter_mut().zip(twos.as_flattened()) {
         *pair = (0x3030 | (value / 10) | ((value % 10) << 8)).to_le_bytes();
     }
+    text
+}
+
+#[inline(always)]
+fn put_batch(values: &[u64], cells: &mut Cells) {
+    let mut eights = [0_u32; BATCH];
+    eights.iter_mut().zip(values).for_each(|(narrow, &value)| *narrow = value as u32);
+    let text = spell(&eights);
     let first_end = (cells.text.len() + 8) as u32;
     cells.text.extend_from_slice(&text.as_flattened()[..8 * values.len()]);
     let mut spans = [Span::default(); BATCH];

@@ -1,7 +1,9 @@
 //! Lays the cells of several columns out as lines.
 
+use std::mem::MaybeUninit;
+
 use super::cells::{STRIDE, Span};
-use crate::simd::{Compare, Kernel, dispatch};
+use crate::simd::{Kernel, Simd, dispatch};
 
 /// What stands between the cells of a line.
 pub(crate) enum Separators {
@@ -12,6 +14,8 @@ pub(crate) enum Separators {
 
 /// Labels are copied this many bytes at a time.
 const LABEL_STRIDE: usize = 32;
+/// The most columns in a band.
+const BAND: usize = 24;
 
 /// Text that every line has before one column's cell.
 pub(crate) struct Label {
@@ -41,8 +45,8 @@ pub(super) type Texts<'a> = (&'a [u8], &'a [Span]);
 
 /// Appends the `rows` lines that `columns` make.
 ///
-/// A wide table is done in bands of columns, since a row of it touches more cache lines than stay
-/// at hand until the next row.
+/// They are written in bands of columns. A row of a wide table touches more cache lines than stay at hand until the
+/// next row, and short cells are copied in shorter strides than long ones.
 pub(super) fn interleave(
     columns: &[Texts],
     rows: usize,
@@ -50,130 +54,227 @@ pub(super) fn interleave(
     line_end: &[u8],
     out: &mut Vec<u8>,
 ) {
-    const BAND: usize = 24;
-    let mut ends = vec![separators.length(columns.len()) + line_end.len(); rows];
-    let mut longest = Vec::with_capacity(columns.len());
-    for (_, spans) in columns {
-        ends.iter_mut().zip(*spans).for_each(|(len, span)| *len += span.len as usize);
-        longest.push(spans.iter().fold(0, |all, span| all | span.len));
+    dispatch(Interleave { columns, rows, separators, line_end, out });
+}
+
+struct Interleave<'a> {
+    columns: &'a [Texts<'a>],
+    rows: usize,
+    separators: &'a Separators,
+    line_end: &'a [u8],
+    out: &'a mut Vec<u8>,
+}
+
+/// A column whose cells are known to lie in its text, with [`STRIDE`] bytes after the start of each.
+#[derive(Clone, Copy)]
+struct Checked {
+    text: *const u8,
+    spans: *const Span,
+    /// No cell is longer.
+    longest: usize,
+}
+
+impl Checked {
+    /// Adds the length of each cell to that of its line.
+    #[inline(always)]
+    fn new((text, spans): Texts, lengths: &mut [usize]) -> Self {
+        assert_eq!(spans.len(), lengths.len());
+        let (mut longest, mut furthest) = (0, 0);
+        for (span, length) in spans.iter().zip(lengths) {
+            *length += span.len as usize;
+            longest = longest.max(span.len);
+            furthest = furthest.max(span.start.saturating_add(span.len));
+        }
+        assert!(furthest < u32::MAX && furthest as usize + STRIDE <= text.len());
+        Self { text: text.as_ptr(), spans: spans.as_ptr(), longest: longest as usize }
     }
-    let mut end = out.len();
-    let mut cursors = Vec::with_capacity(rows);
-    for len in &mut ends {
-        cursors.push(end);
-        end += *len;
-        *len = end;
+
+    fn stride(&self) -> usize {
+        self.longest.next_power_of_two().clamp(16, 2 * STRIDE)
     }
-    out.resize(end + STRIDE, 0);
-    for (at, (columns, longest)) in columns.chunks(BAND).zip(longest.chunks(BAND)).enumerate() {
-        let longest = longest.iter().fold(0, |all, len| all | len);
-        let band = Band { columns, longest, cursors: &mut cursors, ends: &ends, out };
-        match separators {
-            Separators::Delimiter(delimiter) => dispatch(Delimited(band, *delimiter)),
-            Separators::Labels(labels) => dispatch(Labelled(band, &labels[at * BAND..])),
+}
+
+impl Kernel for Interleave<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(self, _: impl Simd) {
+        let Self { columns, rows, separators, line_end, out } = self;
+        // The last delimiter of a line is written too, and its end then takes that place.
+        assert!(!line_end.is_empty());
+        let mut ends = vec![separators.length(columns.len()) + line_end.len(); rows];
+        let mut checked = Vec::with_capacity(columns.len());
+        for &column in columns {
+            checked.push(Checked::new(column, &mut ends));
+        }
+        let (mut cursors, mut end) = (Vec::with_capacity(rows), out.len());
+        for len in &mut ends {
+            cursors.push(end);
+            end += *len;
+            *len = end;
+        }
+        out.reserve(end + STRIDE - out.len());
+        let mut first = 0;
+        while let Some(stride) = checked.get(first).map(Checked::stride) {
+            let count = checked[first..].iter().take(BAND).take_while(|next| next.stride() <= stride).count();
+            let band = Band {
+                columns: &checked[first..first + count],
+                cursors: &mut cursors,
+                ends: &ends,
+                out: out.as_mut_ptr(),
+            };
+            // SAFETY: the lines have the room that their cells and separators add up to, and `STRIDE` bytes after it.
+            unsafe {
+                match separators {
+                    Separators::Delimiter(delimiter) => band.write(stride, *delimiter),
+                    Separators::Labels(labels) => band.write(stride, &labels[first..first + count]),
+                }
+            }
+            first += count;
+        }
+        for (back, &byte) in line_end.iter().rev().enumerate() {
+            for end in &ends {
+                // SAFETY: it lies in the line.
+                unsafe { out.as_mut_ptr().add(end - 1 - back).write(byte) };
+            }
+        }
+        assert!(cursors.iter().zip(&ends).all(|(cursor, end)| cursor + line_end.len() >= *end));
+        // SAFETY: each line has been written from its start to its cursor, and then its end.
+        unsafe { out.set_len(end) };
+    }
+}
+
+/// What a band writes around each cell. Both calls move `to` past that, and may write [`LABEL_STRIDE`] bytes more.
+trait Around: Copy {
+    unsafe fn before(self, _column: usize, _to: &mut *mut u8) {}
+    unsafe fn after(self, _to: &mut *mut u8) {}
+}
+
+impl Around for u8 {
+    #[inline(always)]
+    unsafe fn after(self, to: &mut *mut u8) {
+        unsafe {
+            to.write(self);
+            *to = to.add(1);
         }
     }
-    for (back, &byte) in line_end.iter().rev().enumerate() {
-        for end in &ends {
-            out[end - 1 - back] = byte;
+}
+
+impl Around for &[Label] {
+    #[inline(always)]
+    unsafe fn before(self, column: usize, to: &mut *mut u8) {
+        let Label { start, text } = &self[column];
+        unsafe {
+            to.copy_from_nonoverlapping(start.as_ptr(), LABEL_STRIDE);
+            if text.len() > LABEL_STRIDE {
+                to.copy_from_nonoverlapping(text.as_ptr(), text.len());
+            }
+            *to = to.add(text.len());
         }
     }
-    out.truncate(end);
 }
 
 /// Some columns, and the lines to write them into.
 struct Band<'a> {
-    columns: &'a [Texts<'a>],
-    /// No cell is longer.
-    longest: u32,
+    columns: &'a [Checked],
     /// For each row, where the band starts and where the row ends.
     cursors: &'a mut [usize],
     ends: &'a [usize],
-    out: &'a mut [u8],
+    out: *mut u8,
 }
 
-/// Writes a delimiter after each cell. The line's end later takes the place of its last.
-struct Delimited<'a>(Band<'a>, u8);
-
-impl Kernel for Delimited<'_> {
-    type Output = ();
-
+impl Band<'_> {
+    /// # Safety
+    ///
+    /// `stride` is that of the band's longest cell. Each line has room for the band, and the last for [`STRIDE`] more.
     #[inline(always)]
-    fn run(self, _: impl Compare) {
-        match self.0.longest {
-            0..16 => self.write::<16>(),
-            16..32 => self.write::<32>(),
-            _ => self.write::<STRIDE>(),
-        }
-    }
-}
-
-impl Delimited<'_> {
-    #[inline(always)]
-    fn write<const N: usize>(self) {
-        let Self(Band { columns, cursors, ends, out, .. }, delimiter) = self;
-        for (row, (cursor, &end)) in cursors.iter_mut().zip(ends).enumerate() {
-            // Copying by strides runs over into the next row, which an earlier band has begun.
-            let mut next_row = [0; N];
-            next_row.copy_from_slice(&out[end..end + N]);
-            let mut at = *cursor;
-            for (text, spans) in columns {
-                let (from, len) = (spans[row].start as usize, spans[row].len as usize);
-                let to = &mut out[at..at + N];
-                to.copy_from_slice(&text[from..from + N]);
-                if len < N {
-                    to[len] = delimiter;
-                } else {
-                    out[at..at + len].copy_from_slice(&text[from..from + len]);
-                    out[at + len] = delimiter;
-                }
-                at += len + 1;
+    unsafe fn write(self, stride: usize, around: impl Around) {
+        unsafe {
+            match stride {
+                16 => self.write_by::<16, LABEL_STRIDE, false>(around),
+                32 => self.write_by::<32, LABEL_STRIDE, false>(around),
+                STRIDE => self.write_by::<STRIDE, STRIDE, false>(around),
+                _ => self.write_by::<STRIDE, STRIDE, true>(around),
             }
-            *cursor = at;
-            out[end..end + N].copy_from_slice(&next_row);
         }
     }
-}
-
-/// Writes a label before each cell.
-struct Labelled<'a>(Band<'a>, &'a [Label]);
-
-impl Kernel for Labelled<'_> {
-    type Output = ();
 
     #[inline(always)]
-    fn run(self, _: impl Compare) {
-        match self.0.longest as usize {
-            0..LABEL_STRIDE => self.write::<LABEL_STRIDE>(),
-            _ => self.write::<STRIDE>(),
-        }
-    }
-}
-
-impl Labelled<'_> {
-    /// `N` is at least [`LABEL_STRIDE`], so no copy runs further into the next row than `N` bytes.
-    #[inline(always)]
-    fn write<const N: usize>(self) {
-        let Self(Band { columns, cursors, ends, out, .. }, labels) = self;
+    unsafe fn write_by<const N: usize, const OVERRUN: usize, const HAS_LONGER: bool>(
+        self,
+        around: impl Around,
+    ) {
+        let Self { columns, cursors, ends, out } = self;
         for (row, (cursor, &end)) in cursors.iter_mut().zip(ends).enumerate() {
-            let mut next_row = [0; N];
-            next_row.copy_from_slice(&out[end..end + N]);
-            let mut at = *cursor;
-            for ((text, spans), label) in columns.iter().zip(labels) {
-                out[at..at + LABEL_STRIDE].copy_from_slice(&label.start);
-                if label.text.len() > LABEL_STRIDE {
-                    out[at..at + label.text.len()].copy_from_slice(&label.text);
+            unsafe {
+                // Copying by strides runs over into the next row, which an earlier band has begun.
+                let next_row = out.add(end).cast::<MaybeUninit<[u8; OVERRUN]>>();
+                let (begun, mut to) = (next_row.read(), out.add(*cursor));
+                for (at, column) in columns.iter().enumerate() {
+                    around.before(at, &mut to);
+                    let Span { start, len } = column.spans.add(row).read();
+                    let (from, len) = (column.text.add(start as usize), len as usize);
+                    if HAS_LONGER && len > N {
+                        to.copy_from_nonoverlapping(from, len);
+                    } else {
+                        to.copy_from_nonoverlapping(from, N);
+                    }
+                    to = to.add(len);
+                    around.after(&mut to);
                 }
-                at += label.text.len();
-                let (from, len) = (spans[row].start as usize, spans[row].len as usize);
-                out[at..at + N].copy_from_slice(&text[from..from + N]);
-                if len > N {
-                    out[at..at + len].copy_from_slice(&text[from..from + len]);
-                }
-                at += len;
+                *cursor = to.offset_from_unsigned(out);
+                next_row.write(begun);
             }
-            *cursor = at;
-            out[end..end + N].copy_from_slice(&next_row);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::super::Cells;
+    use super::*;
+
+    #[test]
+    fn bands_and_strides_give_the_lines_that_joining_the_cells_gives() {
+        let mut rng = StdRng::seed_from_u64(9);
+        for round in 0..400 {
+            let (rows, width) = (rng.random_range(0..9), rng.random_range(0..60) >> rng.random_range(0..5));
+            let mut text = |longest: &[usize], count: usize| -> Vec<Vec<u8>> {
+                let longest = *longest.choose(&mut rng).unwrap();
+                let lengths: Vec<usize> = (0..count).map(|_| rng.random_range(0..=longest)).collect();
+                lengths.into_iter().map(|len| (0..len).map(|_| rng.random()).collect()).collect()
+            };
+            let table: Vec<_> = (0..width).map(|_| text(&[0, 2, 2, 9, 17, 33, 65, 200], rows)).collect();
+            let labels = text(&[3, 40], width);
+            let (is_labelled, line_end) = (round % 2 == 0, [&b"\n"[..], b"\r\n"][round / 2 % 2]);
+
+            let mut expected = b"before".to_vec();
+            for row in 0..rows {
+                let cells = table.iter().map(|column| &column[row][..]);
+                expected.extend(match is_labelled {
+                    true => {
+                        labels.iter().zip(cells).flat_map(|(label, cell)| [label, cell].concat()).collect()
+                    }
+                    false => cells.collect::<Vec<_>>().join(&b','),
+                });
+                expected.extend(line_end);
+            }
+
+            let mut columns: Vec<_> = table.iter().map(|_| Cells::default()).collect();
+            for (cells, column) in columns.iter_mut().zip(&table) {
+                cells.extend(column.iter(), |out, cell| out.extend(cell));
+                cells.pad();
+            }
+            let columns: Vec<_> = columns.iter().map(|cells| (&cells.text[..], &cells.spans[..])).collect();
+            let separators = match is_labelled {
+                true => Separators::Labels(labels.into_iter().map(Label::new).collect()),
+                false => Separators::Delimiter(b','),
+            };
+            let mut lines = b"before".to_vec();
+            interleave(&columns, rows, &separators, line_end, &mut lines);
+            assert_eq!(lines, expected);
         }
     }
 }

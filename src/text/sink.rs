@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::rows::Formatter;
 use super::style::Style;
 use crate::error::Result;
+use crate::memory;
 use crate::model::{Batch, Encoded, Encoder, Field, Output, Sink};
 
 pub(crate) struct TextSink {
@@ -58,7 +59,7 @@ impl Encoder for TextEncoder {
         self.text = match output {
             Output::Length => None,
             // The formatter writes a little past the end.
-            Output::Bytes { expected } => Some(Vec::with_capacity(expected + 128)),
+            Output::Bytes { expected } => Some(memory::buffer(expected + 128)),
         };
     }
 

@@ -15,19 +15,22 @@ pub(crate) const DAY_SECONDS: i64 = 86_400;
 /// `None` unless the date exists, in the years 1 to 9999.
 #[inline]
 pub(crate) fn days_of(year: u32, month: u32, day: u32) -> Option<i64> {
-    const LONGEST: [u32; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    const SINCE_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];
-    let index = month.wrapping_sub(1) as usize;
-    if day.wrapping_sub(1) >= *LONGEST.get(index)? || year.wrapping_sub(1) >= 9999 {
-        return None;
-    }
-    if month << 8 | day == 2 << 8 | 29 {
-        let leap = year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 });
-        leap.then_some(())?;
-    }
-    let years = year - u32::from(month < 3);
-    let days = years * 365 + years / 4 - years / 100 + years / 400 + SINCE_MARCH[index] + day - 1;
-    Some(i64::from(days) - DAYS_TO_1970)
+    let (days, exists) = days_if_it_exists(year, month, day);
+    exists.then_some(days.into())
+}
+
+/// [`days_of`] with no branch and no table, so that a loop over it becomes vector code.
+#[inline(always)]
+pub(crate) fn days_if_it_exists(year: u32, month: u32, day: u32) -> (i32, bool) {
+    let is_in_range = (year.wrapping_sub(1) < 9999) & (month.wrapping_sub(1) < 12);
+    let (year, month) = (year % (1 << 14), month % 16);
+    let is_leap = year & if year.is_multiple_of(100) { 15 } else { 3 } == 0;
+    // Odd months are long up to July, and even ones from August on.
+    let longest = if month == 2 { 28 + u32::from(is_leap) } else { 30 + (month + month / 8) % 2 };
+    // One cycle more keeps the years from going below zero.
+    let (years, months) = if month < 3 { (year + 399, month + 9) } else { (year + 400, month - 3) };
+    let days = years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 + day % 32;
+    (days as i32 - (1 + CYCLE_DAYS + DAYS_TO_1970) as i32, is_in_range & (day.wrapping_sub(1) < longest))
 }
 
 /// Year, month and day.

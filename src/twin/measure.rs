@@ -204,7 +204,7 @@ impl MeasureTask {
     /// would be no use, as a reader from the start would evict that before getting to it.
     fn has_room(&self) -> bool {
         self.kept_in_memory.load(Relaxed)
-            < self.resources.room_for(self.spec.to) / self.resources.measures.get().max(1)
+            < self.resources.room_for_one_twin() / self.resources.measures.get().max(1)
     }
 }
 

@@ -16,7 +16,6 @@ use super::sibling_facts::SiblingFacts;
 use crate::cache::{CacheDir, Disk, EntryKind, Memory, Scratch};
 use crate::digest::{Digest, serialized};
 use crate::error::Result;
-use crate::format::Format;
 use crate::lru::WeightedLru;
 use crate::options::Options;
 use crate::pipeline::{DecoderCache, Renderer};
@@ -97,12 +96,9 @@ impl Resources {
         self.decoders.weight().min(self.memory.limit() / 4)
     }
 
-    /// How much of the memory cache one twin may fill as it is measured or streamed. Segments that are not worth
-    /// the disk are made again about as fast as the kernel finds fresh memory to keep them in.
-    pub fn room_for(&self, to: Format) -> u64 {
-        const ALWAYS_WORTH_KEEPING: u64 = 128 << 20;
-        let quarter = self.memory.limit() / 4;
-        if to.sink().cache_on_disk { 3 * quarter } else { ALWAYS_WORTH_KEEPING.clamp(quarter, 3 * quarter) }
+    /// How much of the memory cache one twin may fill as it is measured or streamed.
+    pub fn room_for_one_twin(&self) -> u64 {
+        self.memory.limit() / 4 * 3
     }
 
     pub fn cache_segment(&self, key: Digest, bytes: Bytes) {

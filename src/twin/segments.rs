@@ -84,7 +84,7 @@ impl Twin {
 
     /// Whether it is more than its share of the memory cache.
     pub(super) fn is_long(&self) -> bool {
-        self.version.size > self.resources.room_for(self.to)
+        self.version.size > self.resources.room_for_one_twin()
     }
 
     pub(super) fn in_memory(&self, index: usize) -> Option<Bytes> {

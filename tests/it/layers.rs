@@ -7,7 +7,7 @@ use std::path::Path;
 /// From the top down. A module imports only from those after it.
 const LAYERS: &[&str] = &[
     "cli", "locate", "fuse", "tree", "twin", "options", "pipeline", "format", "text", "model", "infer",
-    "cache", "fs", "pool", "settings", "time", "simd", "lru", "digest", "error",
+    "cache", "fs", "pool", "settings", "time", "simd", "exact", "memory", "lru", "digest", "error",
 ];
 /// The modules of `format` that are no format, and may be used by all.
 const SHARED_BY_FORMATS: &[&str] = &["kind", "packing", "unpack"];

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use super::damaged;
 use super::thrift::{put_varint, take_varint};
 use crate::error::Result;
+use crate::simd::{Kernel, Simd, dispatch};
 
 /// The bits that numbers up to `largest` need.
 pub(super) fn width_of(largest: u32) -> u32 {
@@ -169,7 +170,10 @@ impl Decoder {
             match &mut self.run {
                 Run::Repeated(value) => out.resize(out.len() + step, cast(*value)),
                 Run::Packed { bit } => {
-                    unpack(&self.data, *bit, self.width, step, out, &cast);
+                    let start = out.len();
+                    out.resize(start + step, cast(0));
+                    let out = &mut out[start..];
+                    dispatch(Unpack { data: &self.data, bit: *bit, width: self.width, out, cast: &cast });
                     *bit += step * self.width;
                 }
             }
@@ -180,33 +184,57 @@ impl Decoder {
     }
 }
 
-#[inline]
-fn unpack<T>(
-    data: &[u8],
-    mut bit: usize,
+/// Fills `out` with the packed values from `bit` on.
+struct Unpack<'a, T, F> {
+    data: &'a [u8],
+    bit: usize,
     width: usize,
-    mut count: usize,
-    out: &mut Vec<T>,
-    cast: &impl Fn(u32) -> T,
-) {
-    let mask = (1_u64 << width) - 1;
-    let word_at = |bit: usize| {
-        let rest = &data[bit / 8..];
-        let word = rest.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
-        word.unwrap_or_else(|| rest.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))) >> (bit % 8)
-    };
-    out.reserve(count);
-    // One load holds at least 57 bits, which is four narrow values.
-    while width <= 14 && count >= 8 {
-        let (low, high) = (word_at(bit), word_at(bit + 4 * width));
-        out.extend(std::array::from_fn::<_, 8, _>(|at| {
-            let word = if at < 4 { low } else { high };
-            cast((word >> (at % 4 * width) & mask) as u32)
-        }));
-        bit += 8 * width;
-        count -= 8;
+    out: &'a mut [T],
+    cast: &'a F,
+}
+
+impl<T, F: Fn(u32) -> T> Kernel for Unpack<'_, T, F> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run(mut self, _: impl Simd) {
+        // One load holds at least 57 bits.
+        let done = match self.width {
+            0..=14 => self.by_eights::<4>(),
+            15..=28 => self.by_eights::<2>(),
+            _ => 0,
+        };
+        let Self { data, bit, width, out, cast } = self;
+        for (at, value) in out.iter_mut().enumerate().skip(done) {
+            let bit = bit + at * width;
+            let rest = &data[bit / 8..];
+            let word = rest.first_chunk().map(|bytes| u64::from_le_bytes(*bytes));
+            let word =
+                word.unwrap_or_else(|| rest.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+            *value = cast((word >> (bit % 8) & ((1 << width) - 1)) as u32);
+        }
     }
-    out.extend((0..count).map(|at| cast((word_at(bit + at * width) & mask) as u32)));
+}
+
+impl<T, F: Fn(u32) -> T> Unpack<'_, T, F> {
+    /// Eight values fill whole bytes, so each eight lie in theirs as the first do. Returns how many it has done.
+    #[inline(always)]
+    fn by_eights<const PER_LOAD: usize>(&mut self) -> usize {
+        let Self { data, bit, width, cast, .. } = *self;
+        let first_bit = |at: usize| bit % 8 + at / PER_LOAD * PER_LOAD * width;
+        let loads: [usize; 8] = std::array::from_fn(|at| first_bit(at) / 8 % 32);
+        let shifts: [u64; 8] = std::array::from_fn(|at| (first_bit(at) % 8 + at % PER_LOAD * width) as u64);
+        let (mask, mut rest, mut done) = ((1_u64 << width) - 1, &data[bit / 8..], 0);
+        for eight in self.out.as_chunks_mut::<8>().0 {
+            let Some(bytes) = rest.first_chunk::<40>() else { break };
+            for at in 0..8 {
+                let word = u64::from_le_bytes(bytes[loads[at]..].as_chunks().0[0]);
+                eight[at] = cast((word >> shifts[at] & mask) as u32);
+            }
+            (rest, done) = (&rest[width..], done + 8);
+        }
+        done
+    }
 }
 
 #[cfg(test)]

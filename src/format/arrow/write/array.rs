@@ -135,6 +135,15 @@ impl Array {
         Ok(())
     }
 
+    /// Makes room for `factor` times what its leaves hold.
+    pub fn reserve(&mut self, factor: usize) {
+        match &mut self.form {
+            Form::Leaf(buffers) => buffers.reserve(factor),
+            Form::Struct(fields) => fields.iter_mut().for_each(|field| field.reserve(factor)),
+            Form::List(_, items) => items.reserve(factor),
+        }
+    }
+
     /// Nearly the bytes of its buffers.
     pub fn size(&self) -> usize {
         let mut size = self.len / 8;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::types::Storage;
-use crate::model::{LeafBatch, Values, append_from};
+use crate::model::{LeafBatch, Values};
 
 /// It completes "column X ...".
 pub(super) type Problem = &'static str;
@@ -41,7 +41,7 @@ impl Filled<'_> {
     }
 
     /// The next of `values` for each slot that has one, and `None` for the others.
-    fn spread<T>(self, mut values: impl Iterator<Item = T>) -> impl Iterator<Item = Option<T>> {
+    fn spread<T>(self, mut values: impl Iterator<Item = T>) -> impl ExactSizeIterator<Item = Option<T>> {
         (0..self.len()).map(move |at| match self {
             Self::Some(flags) if !flags[at] => None,
             _ => values.next(),
@@ -99,8 +99,8 @@ impl Offsets {
         if end > i32::MAX as usize { Err(TOO_LONG) } else { Ok(std::mem::replace(&mut self.last, end)) }
     }
 
-    pub fn extend(&mut self, ends: impl Iterator<Item = usize>) {
-        self.bytes.extend(ends.flat_map(|end| (end as u32).to_le_bytes()));
+    pub fn extend(&mut self, ends: impl ExactSizeIterator<Item = usize>) {
+        put_arrays(&mut self.bytes, ends.len(), ends.map(|end| (end as u32).to_le_bytes()));
     }
 
     pub fn finished(&self, slots: usize) -> Finished<'_> {
@@ -117,6 +117,28 @@ pub(super) struct LeafBuffers {
     data: Vec<u8>,
     /// The last dictionary that was found to be all UTF-8.
     checked: Option<Arc<Values>>,
+    entries: Option<Entries>,
+}
+
+/// Entries up to this length are copied as this many bytes.
+const STRIDE: usize = 32;
+
+/// A dictionary of strings, made ready to copy from.
+struct Entries {
+    dictionary: Arc<Values>,
+    /// With [`STRIDE`] bytes of slack.
+    text: Vec<u8>,
+    /// The start and the length of each. A dictionary is one page, which is less than 2 GiB.
+    places: Vec<(u32, u32)>,
+}
+
+impl Entries {
+    fn of(dictionary: &Arc<Values>) -> Self {
+        let strings = &dictionary.strings;
+        let places = strings.ranges(0..strings.len()).map(|range| (range.start as u32, range.len() as u32));
+        let text = [&strings.data[..], &[0; STRIDE]].concat();
+        Self { dictionary: dictionary.clone(), text, places: places.collect() }
+    }
 }
 
 impl LeafBuffers {
@@ -128,6 +150,7 @@ impl LeafBuffers {
             offsets: Offsets::new(),
             data: Vec::new(),
             checked: None,
+            entries: None,
         }
     }
 
@@ -191,16 +214,34 @@ impl LeafBuffers {
             }
             return Ok(());
         };
-        let ranges = leaf.indices.iter().map(|&index| dictionary.strings.range(index as usize));
-        let start = self.offsets.advance(ranges.clone().map(|range| range.len()).sum())?;
+        let entries = self.entries.take().filter(|known| Arc::ptr_eq(&known.dictionary, dictionary));
+        let entries = self.entries.insert(entries.unwrap_or_else(|| Entries::of(dictionary)));
+        let picked = leaf.indices.iter().map(|&index| entries.places[index as usize]);
+        let start = self.offsets.advance(picked.clone().map(|(_, len)| len as usize).sum())?;
         if self.keeps_bytes {
-            let ends = ranges.map(|range| {
-                append_from(&mut self.data, &dictionary.strings.data, range);
-                self.data.len()
+            let mut end = start;
+            self.data.resize(self.offsets.last + STRIDE, 0);
+            let (text, out) = (&entries.text[..], &mut self.data[..]);
+            let ends = picked.map(|(from, len)| {
+                let (from, len) = (from as usize, len as usize);
+                if len <= STRIDE {
+                    out[end..end + STRIDE].copy_from_slice(&text[from..from + STRIDE]);
+                } else {
+                    out[end..end + len].copy_from_slice(&text[from..from + len]);
+                }
+                end += len;
+                end
             });
             put_ends(&mut self.offsets, slots, start, ends);
+            self.data.truncate(self.offsets.last);
         }
         Ok(())
+    }
+
+    /// Makes room for `factor` times what it holds.
+    pub fn reserve(&mut self, factor: usize) {
+        self.data.reserve_exact(factor * self.data.len());
+        self.offsets.bytes.reserve_exact(factor * self.offsets.bytes.len());
     }
 
     /// A dictionary is checked once. If it fails, that counts only for the entries that are in use.
@@ -238,14 +279,29 @@ impl LeafBuffers {
 #[inline]
 fn put_fixed<const N: usize>(out: &mut Vec<u8>, slots: Filled, values: impl Iterator<Item = [u8; N]>) {
     match slots {
-        Filled::All(_) => out.extend(values.flatten()),
-        Filled::Some(_) => out.extend(slots.spread(values).flat_map(|value| value.unwrap_or([0; N]))),
+        Filled::All(len) => put_arrays(out, len, values),
+        Filled::Some(flags) => {
+            put_arrays(out, flags.len(), slots.spread(values).map(|value| value.unwrap_or([0; N])));
+        }
     }
+}
+
+/// Appends `count` values. Flattening them instead would check for room at each byte.
+#[inline]
+fn put_arrays<const N: usize>(out: &mut Vec<u8>, count: usize, values: impl Iterator<Item = [u8; N]>) {
+    let start = out.len();
+    out.resize(start + N * count, 0);
+    out[start..].as_chunks_mut().0.iter_mut().zip(values).for_each(|(place, value)| *place = value);
 }
 
 /// A slot with no value ends where the one before it did, or at `last`.
 #[inline]
-fn put_ends(offsets: &mut Offsets, slots: Filled, mut last: usize, ends: impl Iterator<Item = usize>) {
+fn put_ends(
+    offsets: &mut Offsets,
+    slots: Filled,
+    mut last: usize,
+    ends: impl ExactSizeIterator<Item = usize>,
+) {
     match slots {
         Filled::All(_) => offsets.extend(ends),
         Filled::Some(_) => offsets.extend(slots.spread(ends).map(|end| {

@@ -14,9 +14,10 @@ use bytes::Bytes;
 
 use self::array::Array;
 use self::metadata::BatchSize;
-use super::{ALIGNMENT, MAGIC};
+use super::{ALIGNMENT, MAGIC, USUAL_BATCH};
 use crate::digest::serialized;
 use crate::error::{Fault, Result};
+use crate::memory;
 use crate::model::{
     Batch, Encoded, Encoder, Field, Output, Sink, check_no_empty_struct, leaves, retype, standard_nesting,
 };
@@ -85,11 +86,17 @@ impl Encoder for BatchEncoder {
     }
 
     fn push(&mut self, batch: &mut Batch, rows: usize) -> Result<()> {
+        /// A batch that gets this large most likely gets to the usual size. Doubling would copy it several times.
+        const LARGE: u64 = USUAL_BATCH / 32;
+        let was_small = self.size() < LARGE;
         self.rows += rows;
         let mut leaves = &mut batch[..];
         for (column, field) in self.columns.iter_mut().zip(self.schema.iter()) {
             let pushed = column.push(&mut leaves, self.rows);
             pushed.map_err(|problem| Fault::Value { column: field.name.clone(), problem: problem.into() })?;
+        }
+        if was_small && let size @ LARGE.. = self.size() {
+            self.columns.iter_mut().for_each(|column| column.reserve((USUAL_BATCH / size) as usize));
         }
         Ok(())
     }
@@ -114,7 +121,8 @@ impl Encoder for BatchEncoder {
         metadata::put_batch_message(&mut out, self.rows, &nodes, &places, body);
         let size = BatchSize { metadata: out.len() as u64, body: body as u64 };
         let bytes = (self.output != Output::Length).then(|| {
-            out.reserve_exact(body);
+            let message = std::mem::replace(&mut out, memory::buffer((size.metadata + size.body) as usize));
+            out.extend(message);
             for buffer in buffers {
                 out.extend_from_slice(buffer.bytes);
                 out.resize(out.len().next_multiple_of(ALIGNMENT), 0);

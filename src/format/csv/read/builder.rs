@@ -6,10 +6,11 @@ use super::split::{Block, undouble, unquote};
 use crate::error::excerpt;
 use crate::infer::cell::{Cell, Class, Classifier, Value, text_of_formula};
 use crate::infer::quick::{self, Quick};
+use crate::infer::runs::{self, RUN, Run};
 use crate::infer::{Evidence, Place, Reading, marks};
 use crate::model::{Column, LeafType, Physical, Sheet, Values};
 use crate::settings::{ColumnType, NumberStyle};
-use crate::simd::{Compare, Kernel, dispatch};
+use crate::simd::{Kernel, Simd, dispatch};
 
 /// A block, and what its cells are read with.
 pub(super) struct Cells<'a> {
@@ -54,25 +55,27 @@ impl Builder {
             type Output = ();
 
             #[inline(always)]
-            fn run(self, compare: impl Compare) {
-                self.0.add_by_kind(compare, self.1, self.2);
+            fn run(self, simd: impl Simd) {
+                self.0.add_by_kind(simd, self.1, self.2);
             }
         }
         dispatch(Add(self, cells, column));
     }
 
     #[inline(always)]
-    fn add_by_kind(&mut self, compare: impl Compare, cells: &Cells, column: usize) {
+    fn add_by_kind(&mut self, simd: impl Simd, cells: &Cells, column: usize) {
         // A function passed by name is called through a shim. That is not inlined, and so is compiled
         // without the instructions that `dispatch` chose.
         macro_rules! add_words {
-            ($class:ident, $read:path) => {
+            ($class:ident, $read:path $(, $read_run:path)?) => {
                 self.add_words(
                     cells,
                     column,
                     Class::$class,
                     #[inline(always)]
                     |text, cell, known| $read(text, cell, known),
+                    #[inline(always)]
+                    |_row| None$(.or($read_run(simd, cells.block.text, cells.block.run(_row, column))))?,
                 )
             };
         }
@@ -81,18 +84,17 @@ impl Builder {
             _ if cells.is_sheet => {
                 (0..cells.block.rows()).for_each(|row| self.add_of_sheet(cells, row, column))
             }
-            ColumnType::Text => self.add_text(compare, cells, column),
-            ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer),
-            ColumnType::Double if is_quick => add_words!(Number, quick::double),
-            ColumnType::Date if is_quick => add_words!(Temporal, quick::date),
+            ColumnType::Text => self.add_text(simd, cells, column),
+            ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer, runs::integers),
+            ColumnType::Double if is_quick => add_words!(Number, quick::double, runs::doubles),
+            ColumnType::Date if is_quick => add_words!(Temporal, quick::date, runs::dates),
             ColumnType::Timestamp | ColumnType::Instant if is_quick => add_words!(Temporal, quick::timestamp),
             ColumnType::Bool if is_quick => add_words!(Bool, quick::boolean),
             _ => (0..cells.block.rows()).for_each(|row| self.add_slowly(cells, row, column)),
         }
     }
 
-    /// Reads runs of cells with `read`. A cell that it declines, or that would leave a new mark and
-    /// so has to be remembered as a witness, takes the slow way.
+    /// Reads the run that starts at a row with `read_run` where it can, and the other cells one at a time.
     #[inline(always)]
     fn add_words(
         &mut self,
@@ -100,11 +102,45 @@ impl Builder {
         column: usize,
         class: Class,
         read: impl Fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>,
+        read_run: impl Fn(usize) -> Option<Run>,
     ) {
-        let (block, rows) = (cells.block, cells.block.rows());
+        /// The cells before the next try, after one that fails. They get more, as a column of nulls or quotes fails all.
+        const FIRST_PAUSE: usize = RUN / 4;
+        let (rows, mut row, mut pause) = (cells.block.rows(), 0, FIRST_PAUSE);
+        while row < rows {
+            let run = if rows - row >= RUN { read_run(row) } else { None };
+            if let Some(run) = run.filter(|run| run.marks & !self.evidence.marks == 0) {
+                self.values.words.extend_from_slice(&run.word);
+                self.evidence.counts[class as usize] += RUN as u64;
+                self.note_digits(run.whole, run.places);
+                (row, pause) = (row + RUN, FIRST_PAUSE);
+            } else {
+                let end = if rows - row >= pause + RUN { row + pause } else { rows };
+                self.add_each(cells, row..end, column, class, &read);
+                (row, pause) = (end, 4 * pause);
+            }
+        }
+    }
+
+    fn note_digits(&mut self, whole: u32, places: u32) {
+        let Evidence { whole: most_whole, scale: [most_places, _], .. } = &mut self.evidence;
+        (*most_whole, *most_places) = ((*most_whole).max(whole as u8), (*most_places).max(places as u8));
+    }
+
+    /// A cell that `read` declines, or that would leave a new mark and so has to be remembered as a witness, takes the
+    /// slow way.
+    #[inline(always)]
+    fn add_each(
+        &mut self,
+        cells: &Cells,
+        Range { start: mut row, end: rows }: Range<usize>,
+        column: usize,
+        class: Class,
+        read: &impl Fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>,
+    ) {
+        let block = cells.block;
         let quote = cells.quote.map_or(u16::MAX, u16::from);
         let (mut whole, mut places) = (0, 0);
-        let mut row = 0;
         while row < rows {
             let known = self.evidence.marks;
             let mut words = std::mem::take(&mut self.values.words);
@@ -133,8 +169,7 @@ impl Builder {
                 row += 1;
             }
         }
-        let Evidence { whole: most_whole, scale: [most_places, _], .. } = &mut self.evidence;
-        (*most_whole, *most_places) = ((*most_whole).max(whole as u8), (*most_places).max(places as u8));
+        self.note_digits(whole, places);
     }
 
     fn push_null(&mut self) {
@@ -203,7 +238,7 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn add_text(&mut self, compare: impl Compare, cells: &Cells, column: usize) {
+    fn add_text(&mut self, simd: impl Simd, cells: &Cells, column: usize) {
         let block = cells.block;
         let has_null_values = cells.classifier.has_null_values();
         let is_quick = cells.is_usual && !has_null_values;
@@ -231,7 +266,7 @@ impl Builder {
             if has_null_values || matches!(block.text[inner.start], b'\\' | b'=') {
                 self.push_unusual_text(cells, field);
             } else if is_quoted && block.has_doubled_quotes {
-                undouble(compare, block.text, inner, first, &mut strings.data);
+                undouble(simd, block.text, inner, first, &mut strings.data);
                 strings.ends.push(strings.data.len());
             } else {
                 strings.push_from(block.text, inner);

@@ -6,8 +6,10 @@
 use std::cell::RefCell;
 use std::io::{Cursor, Read};
 
+use super::snappy;
 use crate::error::Result;
 use crate::format::parquet::damaged;
+use crate::memory;
 
 /// Neither Snappy nor LZ4 can shrink anything by more than this.
 const PLAUSIBLE_RATIO: usize = 256;
@@ -53,7 +55,7 @@ impl Codec {
     fn unpack(self, plain: &[u8], packed: &[u8], len: usize) -> Option<Vec<u8>> {
         let wanted = len.checked_sub(plain.len())?;
         let plausible = wanted.min(packed.len() * PLAUSIBLE_RATIO);
-        let mut page = Vec::with_capacity(plain.len() + plausible);
+        let mut page = memory::buffer(plain.len() + plausible);
         page.extend_from_slice(plain);
         match self {
             _ if wanted == 0 => {}
@@ -67,13 +69,7 @@ impl Codec {
             }
             Self::Zstd => zstd_at_once(packed, &mut page)?,
             Self::Snappy | Self::Lz4Raw | Self::Lz4Hadoop if plausible < wanted => return None,
-            Self::Snappy => {
-                if snap::raw::decompress_len(packed).ok()? != wanted {
-                    return None;
-                }
-                page.resize(len, 0);
-                snap::raw::Decoder::new().decompress(packed, &mut page[plain.len()..]).ok()?;
-            }
+            Self::Snappy => snappy::unpack(packed, wanted, &mut page)?,
             Self::Lz4Raw => {
                 page.resize(len, 0);
                 lz4_block(packed, &mut page[plain.len()..])?;

@@ -11,6 +11,7 @@ mod header;
 mod page;
 mod pages;
 mod schema;
+mod snappy;
 #[cfg(test)]
 mod tests;
 mod variant;

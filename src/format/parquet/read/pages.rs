@@ -148,8 +148,10 @@ impl Pages {
         if shared.is_some() {
             return Ok(shared);
         }
-        let bytes = self.read_body(body, &header)?;
-        let (len, checksum) = (bytes.len(), checksum(&bytes));
+        let stored = self.input.read(body..body + header.stored_len as u64)?;
+        let checksum = checksum(&stored);
+        let bytes = self.unpack(stored, &header)?;
+        let len = bytes.len();
         let content = match header.kind {
             PageKind::Dictionary => dictionary(&header, bytes, physical)?,
             PageKind::Data | PageKind::Index => Content::Data(header, bytes),
@@ -160,8 +162,7 @@ impl Pages {
         Ok(Some(loaded))
     }
 
-    fn read_body(&self, body: u64, header: &Header) -> Result<Bytes> {
-        let stored = self.input.read(body..body + header.stored_len as u64)?;
+    fn unpack(&self, stored: Vec<u8>, header: &Header) -> Result<Bytes> {
         if let Some(expected) = header.crc {
             let mut crc = flate2::Crc::new();
             crc.update(&stored);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{LeafType, Logical, Physical, Strings};
-use crate::simd::{Compare, Kernel, dispatch};
+use crate::simd::{Kernel, Simd, dispatch};
 
 /// Longer text is cut, so that a footer stays small.
 const LONGEST: usize = 64;
@@ -128,7 +128,7 @@ pub(super) fn extremes(words: &[u64], key: impl Fn(u64) -> i64) -> (i64, i64) {
         type Output = (i64, i64);
 
         #[inline(always)]
-        fn run(self, _: impl Compare) -> (i64, i64) {
+        fn run(self, _: impl Simd) -> (i64, i64) {
             let (mut low, mut high) = (i64::MAX, i64::MIN);
             for &word in self.0 {
                 (low, high) = (low.min(self.1(word)), high.max(self.1(word)));

@@ -159,12 +159,12 @@ impl Writer {
         }
         let failed = |cause: std::io::Error| Fault::io("compress a page", cause);
         let mut room = |len: usize| self.packed.resize(len.max(self.packed.len()), 0);
+        let mut prefix = Vec::new();
         let stored = match self.codec {
             Codec::None => &self.body[..],
             Codec::Snappy if !is_worth_snappy(&mut self.snappy, &self.body) => {
-                self.packed.clear();
-                put_snappy_literal(&mut self.packed, &self.body);
-                &self.packed[..]
+                put_start_of_snappy_literal(&mut prefix, self.body.len());
+                &self.body[..]
             }
             Codec::Snappy => {
                 room(snap::raw::max_compress_len(self.body.len()));
@@ -179,10 +179,14 @@ impl Writer {
         };
         let start = self.out.len();
         put_struct(&mut self.out, |header| {
-            header.put(1, kind.code).put(2, self.body.len() as i32).put(3, stored.len() as i32);
+            header
+                .put(1, kind.code)
+                .put(2, self.body.len() as i32)
+                .put(3, (prefix.len() + stored.len()) as i32);
             header.nest(kind.header_field, describe);
         });
         self.uncompressed += (self.out.len() - start + self.body.len()) as u64;
+        self.out.extend(prefix);
         self.out.extend_from_slice(stored);
         self.body.clear();
         Ok(start as u64..self.out.len() as u64)
@@ -200,12 +204,11 @@ fn is_worth_snappy(snappy: &mut snap::raw::Encoder, page: &[u8]) -> bool {
     page.len() < 16 * SAMPLE || [0, page.len() / 2].into_iter().any(shrinks)
 }
 
-/// A Snappy stream of one literal, whose length takes four bytes.
-fn put_snappy_literal(out: &mut Vec<u8>, page: &[u8]) {
-    put_varint(out, page.len() as u64);
+/// What makes a Snappy stream of one literal of the `len` bytes that follow it. The literal's length takes four bytes.
+fn put_start_of_snappy_literal(out: &mut Vec<u8>, len: usize) {
+    put_varint(out, len as u64);
     out.push(63 << 2);
-    out.extend((page.len() as u32 - 1).to_le_bytes());
-    out.extend_from_slice(page);
+    out.extend((len as u32 - 1).to_le_bytes());
 }
 
 struct PageKind {

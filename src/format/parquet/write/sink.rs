@@ -92,7 +92,8 @@ impl Encoder for RowGroupEncoder {
     }
 
     fn finish(&mut self) -> Result<Encoded> {
-        let expected = self.size() as usize / 2;
+        // Room that is not written to costs nothing, and growing would copy it all.
+        let expected = self.size() as usize / 4 * 5;
         let (bytes, group) = self.file.encode(self.rows, expected, self.columns.drain(..))?;
         Ok(Encoded { len: bytes.len() as u64, bytes: Some(bytes), metadata: serialized(&group).into() })
     }

@@ -5,7 +5,7 @@
 
 use super::{Block, Dialect, count_lines};
 use crate::settings::{Delimiter, Escape};
-use crate::simd::{BLOCK, Compare, Kernel, dispatch, last_block};
+use crate::simd::{BLOCK, Kernel, Simd, dispatch, last_block};
 
 /// What [`split`] found. The fields are in the `starts` that it was given.
 pub(in super::super) struct Split {
@@ -96,7 +96,7 @@ impl Kernel for Scanner<'_> {
     type Output = Option<Scan>;
 
     #[inline(always)]
-    fn run(self, compare: impl Compare) -> Option<Scan> {
+    fn run(self, simd: impl Simd) -> Option<Scan> {
         let Self { text, dialect, starts } = self;
         let needles = [dialect.delimiter.first_bytes()[0], dialect.quote.unwrap_or(0), b'\n', b'\r'];
         let any_quote = if dialect.quote.is_some() { u64::MAX } else { 0 };
@@ -107,7 +107,7 @@ impl Kernel for Scanner<'_> {
         let (blocks, rest) = text.as_chunks();
         starts[0] = 0;
         for (at, block) in blocks.iter().chain([&last_block(rest)]).enumerate() {
-            let [delimiter, quote, lf, cr] = compare.equal(block, needles);
+            let [delimiter, quote, lf, cr] = simd.equal(block, needles);
             let quote = quote & any_quote;
             let inside = running_parity(quote) ^ was_inside;
             let (open, close) = (quote & inside, quote & !inside);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::append_from;
 use crate::settings::{Delimiter, Escape};
-use crate::simd::{BLOCK, Compare};
+use crate::simd::{BLOCK, Simd};
 
 /// Bytes that may be read after the last field of a block's text.
 pub(super) const SLACK: usize = BLOCK;
@@ -71,6 +71,13 @@ impl Block<'_> {
         }
         start..end
     }
+
+    /// The fields of `column` by their distance from `row`.
+    #[inline(always)]
+    pub fn run(&self, row: usize, column: usize) -> impl Fn(usize) -> Range<usize> {
+        #[inline(always)]
+        move |further| self.field(row + further, column)
+    }
 }
 
 /// A field's content, and whether it was in quotes.
@@ -95,16 +102,10 @@ pub(super) fn unquote(field: &[u8], quote: Option<u8>) -> (Cow<'_, [u8]>, bool) 
 
 /// Appends what [`unquote`] would give for the part of a block's `text` that is `inner` to two quotes.
 #[inline(always)]
-pub(super) fn undouble(
-    compare: impl Compare,
-    text: &[u8],
-    inner: Range<usize>,
-    quote: u8,
-    out: &mut Vec<u8>,
-) {
+pub(super) fn undouble(simd: impl Simd, text: &[u8], inner: Range<usize>, quote: u8, out: &mut Vec<u8>) {
     let mut from = inner.start;
     for start in inner.clone().step_by(BLOCK) {
-        let [quotes] = compare.equal(&text[start..].as_chunks().0[0], [quote]);
+        let [quotes] = simd.equal(&text[start..].as_chunks().0[0], [quote]);
         // The last pair of the block before may end in this one.
         let wanted =
             !u64::MAX.unbounded_shl((inner.end - start).min(BLOCK) as u32) & !u64::from(from > start);

@@ -1,0 +1,219 @@
+//! Readers for a run of cells that all have one of the usual spellings.
+//!
+//! Each gives what the reader in [`quick`] would for its cells together, or `None` to leave them all to that. A first
+//! loop copies each cell to a place of its own. The others have no branches, so that the compiler makes vector code of
+//! them. A cell is given by its index, and has the same slack after it as for [`quick`].
+
+use std::ops::Range;
+
+use super::marks;
+use super::quick::{self, Quick, ZEROS, load, non_digits, pairs_and_misfits};
+use crate::exact;
+use crate::simd::{BLOCK, Simd, join_digits};
+use crate::time::calendar::days_if_it_exists;
+
+/// The cells in a run.
+pub(crate) const RUN: usize = 32;
+
+pub(crate) type Run = Quick<[u64; RUN]>;
+
+/// Of up to eight characters.
+#[inline(always)]
+pub(crate) fn integers(_: impl Simd, text: &[u8], cell: impl Fn(usize) -> Range<usize>) -> Option<Run> {
+    let (mut words, mut lengths) = ([0; RUN], [0; RUN]);
+    for at in 0..RUN {
+        let cell = cell(at);
+        (words[at], lengths[at]) = (load(text, cell.start), (cell.end - cell.start) as u64);
+    }
+    let (mut wrong, mut whole) = (0, 0);
+    for (word, len) in words.iter_mut().zip(lengths) {
+        let sign = u64::from(*word & 0xff == u64::from(b'-'));
+        let (digits, count) = ((*word ^ ZEROS) >> (8 * sign), len.wrapping_sub(sign));
+        let starts_with_zero = digits & 0xff == 0;
+        let digits = digits << (count.wrapping_mul(8).wrapping_neg() % 64);
+        wrong |= non_digits(digits) | (count.wrapping_sub(1) | len.wrapping_sub(1)) >> 3;
+        wrong |= u64::from(starts_with_zero & (count != 1));
+        whole = whole.max(if starts_with_zero { 0 } else { count as u32 });
+        *word = (join_digits(digits) ^ sign.wrapping_neg()).wrapping_add(sign);
+    }
+    (wrong == 0).then_some(Quick { word: words, marks: quick::WHOLE, whole, places: 0 })
+}
+
+/// `2024-01-31`.
+#[inline(always)]
+pub(crate) fn dates(_: impl Simd, text: &[u8], cell: impl Fn(usize) -> Range<usize>) -> Option<Run> {
+    let (mut heads, mut tails, mut wrong) = ([0; RUN], [0; RUN], 0);
+    for at in 0..RUN {
+        let cell = cell(at);
+        let bytes = &text[cell.start..cell.start + 10];
+        (heads[at], tails[at]) = (load(bytes, 0), load(bytes, 2));
+        wrong |= (cell.end - cell.start) as u64 ^ 10;
+    }
+    let mut parts = [0; RUN];
+    for at in 0..RUN {
+        let ((head, odd_head), (tail, odd_tail)) =
+            (pairs_and_misfits(heads[at], b"0000-00-"), pairs_and_misfits(tails[at], b"00-00-00"));
+        wrong |= odd_head | odd_tail;
+        // The century, the month, the year and the day.
+        parts[at] = (head & 0xff_00ff | head >> 32 & 0xff00 | tail >> 24 & 0xff00_0000) as u32;
+    }
+    let (mut words, mut all_exist) = ([0; RUN], true);
+    for (word, parts) in words.iter_mut().zip(parts) {
+        let year = (parts & 0xff) * 100 + (parts >> 16 & 0xff);
+        let (days, exists) = days_if_it_exists(year, parts >> 8 & 0xff, parts >> 24);
+        *word = i64::from(days) as u64;
+        all_exist &= exists;
+    }
+    (wrong == 0 && all_exist).then_some(Quick::other(words, quick::DATE))
+}
+
+/// The bytes up to the end of a cell that its digits are taken from.
+const WINDOW: usize = 32;
+
+/// Numbers with the sign and the point taken out.
+struct Decimals {
+    /// As the numbers 0 to 9 if they are digits, with zeros before them.
+    digits: [[u8; WINDOW]; RUN],
+    is_negative: [u8; RUN],
+    first: [u8; RUN],
+    last: [u8; RUN],
+    /// The characters after the sign, and those of them before the point.
+    len: [u8; RUN],
+    whole: [u8; RUN],
+    powers: [f64; RUN],
+}
+
+/// Of up to 18 digits after any zeros, with a decimal point among them or none.
+#[inline(always)]
+pub(crate) fn doubles(simd: impl Simd, text: &[u8], cell: impl Fn(usize) -> Range<usize>) -> Option<Run> {
+    let decimals = Decimals::gather(simd, text, cell)?;
+    let Quick { marks, whole, places, .. } = decimals.evidence()?;
+    Some(Quick { word: decimals.values(simd)?, marks, whole, places })
+}
+
+impl Decimals {
+    #[inline(always)]
+    fn gather(simd: impl Simd, text: &[u8], cell: impl Fn(usize) -> Range<usize>) -> Option<Self> {
+        /// The window on this that starts at `n` keeps the last `n` bytes of another.
+        static KEEP: [[u8; WINDOW]; 2] = [[0; _], [0xff; _]];
+        let keep = |count: usize| KEEP.as_flattened()[count % WINDOW..].first_chunk::<WINDOW>();
+        let zeros = [0; RUN];
+        let mut all = Self {
+            digits: [[0; _]; _],
+            is_negative: zeros,
+            first: zeros,
+            last: zeros,
+            len: zeros,
+            whole: zeros,
+            powers: [0.0; _],
+        };
+        for at in 0..RUN {
+            let cell = cell(at);
+            let is_negative = *text.get(cell.start)? == b'-';
+            let start = cell.start + usize::from(is_negative);
+            let len = cell.end.checked_sub(start).filter(|&len| len < WINDOW)?;
+            let from_start = text.get(start..)?.first_chunk::<BLOCK>()?;
+            let to_end = text.get(..cell.end)?.last_chunk::<{ WINDOW + 1 }>()?;
+            let [points] = simd.equal(from_start, [b'.']);
+            let whole = ((points as u32).trailing_zeros() as usize).min(len);
+            let count = len - usize::from(whole < len);
+            // What stands before the point is taken from one byte earlier.
+            let (unmoved, kept) = (keep(if whole < len { count - whole } else { len })?, keep(count)?);
+            for (byte, digit) in all.digits[at].iter_mut().enumerate() {
+                *digit =
+                    ((to_end[byte + 1] & unmoved[byte] | to_end[byte] & !unmoved[byte]) ^ b'0') & kept[byte];
+            }
+            (all.is_negative[at], all.first[at], all.last[at]) =
+                (is_negative.into(), from_start[0], to_end[WINDOW]);
+            (all.len[at], all.whole[at]) = (len as u8, whole as u8);
+            all.powers[at] = exact::ten_to((count - whole) as u32);
+        }
+        Some(all)
+    }
+
+    #[inline(always)]
+    fn evidence(&self) -> Option<Quick<()>> {
+        const MARKS: [marks::Marks; 5] =
+            [quick::WHOLE, quick::FRACTION_OR_GROUP, quick::FRACTION, marks::ONE_PLACE, marks::PADDED_PLACE];
+        let (mut is_wrong, mut most_whole, mut most_places, mut found) = (false, 0, 0, 0);
+        for at in 0..RUN {
+            let (len, whole, starts_with_zero) = (self.len[at], self.whole[at], self.first[at] == b'0');
+            let places = len.saturating_sub(whole.wrapping_add(1));
+            is_wrong |=
+                (whole == 0) | (whole > 15) | (whole > 1) & starts_with_zero | (self.last[at] == b'.');
+            let could_be_group = (places == 3) & (whole <= 3) & !starts_with_zero;
+            let could_be_label = len <= marks::LONGEST_LABEL as u8;
+            found |= u8::from(places == 0)
+                | u8::from(could_be_group) << 1
+                | u8::from((places > 0) & !could_be_group) << 2
+                | u8::from(could_be_label & (places == 1)) << 3
+                | u8::from(could_be_label & (places == 2) & (self.last[at] == b'0')) << 4;
+            let whole =
+                whole.wrapping_sub(starts_with_zero.into()).wrapping_add(3 * u8::from(could_be_group));
+            (most_whole, most_places) = (most_whole.max(whole), most_places.max(places));
+        }
+        let marks = (0..MARKS.len()).filter(|bit| found >> bit & 1 == 1).fold(0, |all, bit| all | MARKS[bit]);
+        let (whole, places) = (most_whole.into(), most_places.into());
+        (!is_wrong && places <= exact::MOST_PLACES).then_some(Quick { word: (), marks, whole, places })
+    }
+
+    #[inline(always)]
+    fn values(&self, simd: impl Simd) -> Option<[u64; RUN]> {
+        let digits = self.digits.as_flattened();
+        if digits.iter().fold(0, |greatest, &digit| greatest.max(digit)) > 9 {
+            return None;
+        }
+        let (mut eights, mut greatest) = ([[0; WINDOW / 8]; RUN], [0; WINDOW / 8]);
+        for (eights, digits) in eights.iter_mut().zip(&self.digits) {
+            *eights = simd.join_digits(digits);
+        }
+        for eights in eights {
+            for (greatest, eight) in greatest.iter_mut().zip(eights) {
+                *greatest = eight.max(*greatest);
+            }
+        }
+        let (mut sizes, mut all_are_sure) = ([0.0; RUN], true);
+        match greatest {
+            // Up to 15 digits are exact as a double, so the division rounds once, and any double gives them back.
+            [0, 0, ..10_000_000, _] => {
+                for (at, size) in sizes.iter_mut().enumerate() {
+                    let (high, low) = high_and_low(eights[at]);
+                    *size = (high + low) / self.powers[at];
+                }
+            }
+            [0, ..100, _, _] => {
+                for (at, size) in sizes.iter_mut().enumerate() {
+                    let (nearest, is_sure) = nearest_ratio(high_and_low(eights[at]), self.powers[at]);
+                    (*size, all_are_sure) = (nearest, all_are_sure & is_sure);
+                }
+            }
+            _ => return None,
+        }
+        let mut words = [0; RUN];
+        for at in 0..RUN {
+            words[at] = sizes[at].to_bits() | u64::from(self.is_negative[at]) << 63;
+        }
+        all_are_sure.then_some(words)
+    }
+}
+
+/// A number of up to 18 digits as a multiple of 10^8 and the rest, which are both exact.
+#[inline(always)]
+fn high_and_low([_, top, middle, low]: [i32; 4]) -> (f64, f64) {
+    ((f64::from(top) * 1e8 + f64::from(middle)) * 1e8, low.into())
+}
+
+/// The double nearest to some digits over `power`, and whether it is surely that, and surely gives those digits back.
+#[inline(always)]
+fn nearest_ratio((high, low): (f64, f64), power: f64) -> (f64, bool) {
+    /// Covers the rounding of the two misses, which is some million times less.
+    const MARGIN: f64 = 1.0 - 1e-9;
+    let guess = (high + low) / power;
+    let (product, lacking) = exact::product(guess, power);
+    let guess_misses_by = high - product + low - lacking;
+    let size = guess + guess_misses_by / power;
+    let misses_by = (guess_misses_by - (size - guess) * power).abs();
+    // Below a power of two the step is smaller.
+    let half_step = exact::half_step(size) * if size == exact::power_of_two(size) { 0.5 } else { 1.0 };
+    (size, (misses_by <= MARGIN * half_step * power) & (misses_by < MARGIN * 0.5))
+}
