@@ -157,6 +157,18 @@ pub(crate) fn last_block(rest: &[u8]) -> [u8; BLOCK] {
     block
 }
 
+/// Where the first byte is that is among `needles`, or else the length of `text`. It suits one that is near.
+#[inline]
+pub(crate) fn position_of_any<const N: usize>(text: &[u8], needles: [u8; N]) -> usize {
+    let (blocks, rest) = text.as_chunks();
+    for (at, block) in blocks.iter().enumerate() {
+        if let bits @ 1.. = Baseline.any(block, needles) {
+            return at * BLOCK + bits.trailing_zeros() as usize;
+        }
+    }
+    blocks.len() * BLOCK + rest.iter().position(|byte| needles.contains(byte)).unwrap_or(rest.len())
+}
+
 /// Which bytes of a text matched: for each block, its bits and how many blocks before it
 /// have any.
 pub(crate) struct Matches(Vec<(u64, usize)>);
@@ -188,6 +200,10 @@ pub(crate) fn find_any<const N: usize>(text: &[u8], needles: [u8; N]) -> Matches
 }
 
 impl Matches {
+    pub fn is_empty(&self) -> bool {
+        self.0.last().is_none_or(|&(bits, before)| bits == 0 && before == 0)
+    }
+
     /// Calls `visit` with the place of each match in `range`.
     #[inline(always)]
     pub fn each_in(&self, range: Range<usize>, mut visit: impl FnMut(usize)) {

@@ -156,7 +156,7 @@ pub(crate) fn double(text: &[u8], cell: Range<usize>, _: Marks) -> Option<Quick>
 #[inline(always)]
 pub(super) fn pairs_and_misfits(word: u64, pattern: &[u8; 8]) -> (u64, u64) {
     let word = word ^ u64::from_le_bytes(*pattern);
-    let literals = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0 } else { 0xff }));
+    let literals = (non_digits(u64::from_le_bytes(*pattern) ^ ZEROS) >> 7) * 0xff;
     (word.wrapping_mul(10).wrapping_add(word >> 8), non_digits(word) | word & literals)
 }
 
@@ -218,38 +218,32 @@ const TELLING_STARTS: [&[u8; 3]; 18] = [
     b"aug", b"sep", b"oct", b"nov", b"dec",
 ];
 
-const fn start_slot(start: u32) -> usize {
-    (start.wrapping_mul(0x9e37_79b1) >> 24) as usize
-}
-
-const START_TABLE: [u32; 256] = {
-    let (mut table, mut at) = ([0; 256], 0);
-    while at < TELLING_STARTS.len() {
-        let [a, b, c] = *TELLING_STARTS[at];
-        let start = u32::from_le_bytes([a, b, c, 0]);
-        assert!(table[start_slot(start)] == 0);
-        table[start_slot(start)] = start;
-        at += 1;
-    }
-    table
-};
-
 /// Whether a cell is surely of [`Class::Text`](super::cell::Class::Text).
 #[inline(always)]
 pub(crate) fn is_text(text: &[u8], cell: Range<usize>) -> bool {
-    let skipped = usize::from(text[cell.start] == b' ');
-    starts_a_word(text, cell.start + skipped..cell.end) || is_number_and_word(text, cell)
+    is_word(load(text, cell.start) as u32, cell.len() as u32) || is_number_and_word(text, cell)
 }
 
-/// Whether `part` starts with letters that no number, date, boolean or null has there.
+/// Whether a cell of `len` bytes, whose first four are `head`, starts a word at once or after a space.
 #[inline(always)]
-fn starts_a_word(text: &[u8], part: Range<usize>) -> bool {
-    let start = load(text, part.start) as u32 & 0xff_ffff | 0x20_2020;
-    let [first, second, third, _] = start.to_le_bytes();
-    let is_word = first.is_ascii_lowercase() & (START_TABLE[start_slot(start)] != start);
+pub(super) fn is_word(head: u32, len: u32) -> bool {
+    let is_spaced = head & 0xff == u32::from(b' ');
+    starts_a_word(if is_spaced { head >> 8 } else { head }) & (len > u32::from(is_spaced))
+}
+
+/// Whether `head` starts with letters that no number, date, boolean or null has there.
+#[inline(always)]
+fn starts_a_word(head: u32) -> bool {
+    let start = head & 0xff_ffff | 0x20_2020;
+    let mut is_telling = false;
+    for &[a, b, c] in TELLING_STARTS {
+        is_telling |= start == u32::from_le_bytes([a, b, c, 0]);
+    }
     // `NA`, and the currency signs that start with letters.
-    let is_special = ((first == b'n') & (second == b'a')) | (second == b'$') | (third == b'$');
-    is_word & !is_special & !part.is_empty()
+    let is_sign = |byte: u32| byte & 0xff == u32::from(b'$');
+    let is_special =
+        (start & 0xffff == u32::from_le_bytes(*b"na\0\0")) | is_sign(start >> 8) | is_sign(start >> 16);
+    ((start & 0xff).wrapping_sub(b'a'.into()) < 26) & !is_telling & !is_special
 }
 
 /// As are `12 High Street`, `1-URGENT` and most hashes.
@@ -260,5 +254,6 @@ fn is_number_and_word(text: &[u8], cell: Range<usize>) -> bool {
     let has_gap = matches!(next, b' ' | b'-');
     // Right after digits, these may start an exponent, hex digits, or the ending of `1st`.
     let may_belong = matches!(next | 0x20, b'e' | b'x' | b's' | b'n' | b'r' | b't');
-    (digits > 0) & !may_belong & starts_a_word(text, cell.start + digits + usize::from(has_gap)..cell.end)
+    let word = cell.start + digits + usize::from(has_gap);
+    (digits > 0) & !may_belong & (word < cell.end) & starts_a_word(load(text, word) as u32)
 }

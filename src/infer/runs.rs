@@ -67,6 +67,24 @@ pub(crate) fn dates(_: impl Simd, text: &[u8], cell: impl Fn(usize) -> Range<usi
     (wrong == 0 && all_exist).then_some(Quick::other(words, quick::DATE))
 }
 
+/// The bits of the cells that start with a word, and so are text. A cell may be in quotes.
+#[inline(always)]
+pub(crate) fn words(text: &[u8], quote: Option<u8>, cell: impl Fn(usize) -> Range<usize>) -> u32 {
+    let (mut heads, mut lengths) = ([0; RUN], [0; RUN]);
+    for at in 0..RUN {
+        let cell = cell(at);
+        (heads[at], lengths[at]) = (load(text, cell.start), (cell.end - cell.start) as u32);
+    }
+    let (quote, mut bits) = (quote.map_or(u32::MAX, u32::from), 0);
+    for at in 0..RUN {
+        let (bare, quoted) = (heads[at] as u32, (heads[at] >> 8) as u32);
+        let (head, len) =
+            if bare & 0xff == quote { (quoted, lengths[at].saturating_sub(2)) } else { (bare, lengths[at]) };
+        bits |= u32::from(quick::is_word(head, len)) << at;
+    }
+    bits
+}
+
 /// The bytes up to the end of a cell that its digits are taken from.
 const WINDOW: usize = 32;
 

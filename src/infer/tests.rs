@@ -84,7 +84,7 @@ fn the_quick_readers_agree_with_the_classifier() {
         (quick::timestamp, ColumnType::Timestamp),
         (quick::boolean, ColumnType::Bool),
     ];
-    let (mut rng, classifier, mut taken) = (StdRng::seed_from_u64(7), Classifier::default(), [0; 6]);
+    let (mut rng, classifier, mut taken) = (StdRng::seed_from_u64(7), Classifier::default(), [0; 7]);
     for _ in 0..100_000 {
         let text = near_miss(&mut rng);
         let after = *[&b",7"[..], b"\n.", b"\"a", b".5"].choose(&mut rng).unwrap();
@@ -105,6 +105,12 @@ fn the_quick_readers_agree_with_the_classifier() {
         if quick::is_text(&padded, 0..text.len()) {
             assert_eq!((cell.class(), cell.marks), (Some(Class::Text), marks::TEXT), "{shown}");
             taken[5] += 1;
+        }
+        let quoted = [b"\"", &text[..], b"\"", &after.repeat(32)].concat();
+        for (padded, len) in [(&padded, text.len()), (&quoted, text.len() + 2)] {
+            let words = runs::words(padded, Some(b'"'), |_| 0..len);
+            assert!(words == 0 || words == u32::MAX && cell.marks == marks::TEXT, "{shown}");
+            taken[6] += usize::from(words != 0);
         }
     }
     assert!(taken.iter().all(|&count| count > 500), "{taken:?}");

@@ -19,6 +19,12 @@ impl Strings {
         self.ends.clear();
     }
 
+    /// Makes room for `count` more, of `bytes` in all.
+    pub fn reserve(&mut self, count: usize, bytes: usize) {
+        self.ends.reserve(count);
+        self.data.reserve(bytes);
+    }
+
     /// Whether each of them is UTF-8.
     pub fn is_utf8(&self) -> bool {
         let is_cut_right = |text: &str| self.ends.iter().all(|&end| text.is_char_boundary(end));

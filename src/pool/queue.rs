@@ -107,11 +107,20 @@ impl JobQueue {
     pub async fn in_order<T>(
         &self,
         tasks: impl Iterator<Item = Task<T>>,
+        take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        Self::in_order_within(self.window(), tasks, take).await
+    }
+
+    /// The same with `window` tasks at a time.
+    pub async fn in_order_within<T>(
+        window: usize,
+        tasks: impl Iterator<Item = Task<T>>,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let (mut tasks, mut running) = (tasks.fuse(), VecDeque::new());
         loop {
-            running.extend(tasks.by_ref().take(self.window() - running.len()));
+            running.extend(tasks.by_ref().take(window - running.len()));
             let Some(oldest) = running.pop_front() else {
                 return Ok(());
             };

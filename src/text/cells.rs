@@ -1,5 +1,7 @@
 //! The text of a column's cells.
 
+use crate::model::Strings;
+
 /// What is wrong with a column's values. It completes "column X ...".
 pub(super) type Problem = &'static str;
 
@@ -40,6 +42,17 @@ impl Cells {
         let mut text = std::mem::take(&mut self.text);
         self.spans.extend(values.map(|value| span_of(&mut text, |out| write(out, value))));
         self.text = text;
+    }
+
+    /// Adds a cell for each string as it is.
+    pub fn extend_verbatim(&mut self, strings: &Strings) {
+        let before = self.text.len();
+        self.text.reserve(strings.data.len() + STRIDE);
+        self.text.extend_from_slice(&strings.data);
+        let ranges = strings.ranges(0..strings.len());
+        self.spans.extend(
+            ranges.map(|range| Span { start: (before + range.start) as u32, len: range.len() as u32 }),
+        );
     }
 
     /// Puts double quotes around the cells that are `wanted`.

@@ -5,7 +5,7 @@
 
 use std::marker::PhantomData;
 
-use super::cells::{Cells, Span};
+use super::cells::Cells;
 use crate::model::{Strings, append_from};
 use crate::simd::{BLOCK, Kernel, Simd, dispatch, last_block};
 
@@ -43,10 +43,7 @@ pub(crate) trait Escapes: Sized {
         let mut specials = specials::<Self>(data);
         let mut next = specials.next().unwrap_or(usize::MAX);
         if next == usize::MAX && Self::QUOTE.is_empty() {
-            let before = cells.text.len();
-            cells.text.extend_from_slice(data);
-            let span_of = |start: usize, len: usize| Span { start: (before + start) as u32, len: len as u32 };
-            return cells.spans.extend(ranges.map(|range| span_of(range.start, range.len())));
+            return cells.extend_verbatim(strings);
         }
         cells.extend(ranges, |out, mut range| {
             out.extend_from_slice(Self::QUOTE);

@@ -51,7 +51,9 @@ pub(super) async fn for_each_part<T: Send + 'static, F: Future<Output = Result<T
             guarded(reading).await.map_err(blame)
         })
     });
-    queue.in_order(tasks, take).await
+    // A small part takes less than a turn of the kernel's scheduler, so a worker that loses one would stall the others.
+    let are_small = parts.iter().all(|part| part.source.most_bytes() <= 1 << 20);
+    JobQueue::in_order_within(queue.window().max(if are_small { 32 } else { 0 }), tasks, take).await
 }
 
 impl FolderSchema {

@@ -1,9 +1,11 @@
 //! Writes a CSV twin: RFC 4180, with quotes only where a reader needs them.
 
+use std::ops::Range;
+
 use crate::error::{Fault, Result};
 use crate::model::{Field, Sink, Strings, append_from};
 use crate::settings::{Profile, Settings};
-use crate::simd::find_any;
+use crate::simd::{Matches, find_any};
 use crate::text::{Cells, Separators, Span, Spelling, Style, Syntax, TextSink, Token, span_of};
 
 pub(super) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
@@ -54,15 +56,19 @@ impl Quoting {
         self.null.is_empty() && !self.is_alone && !self.guards_formulas
     }
 
-    /// For each string, whether it needs quotes. One pass over all their bytes finds out.
-    #[inline]
-    fn needs<'a>(&self, strings: &'a Strings) -> impl Iterator<Item = (std::ops::Range<usize>, bool)> + 'a {
-        let special = find_any(&strings.data, [self.delimiter, b'"', b'\n', b'\r']);
-        strings.ranges(0..strings.len()).map(move |range| {
-            let is_quoted = range.is_empty() | special.any_in(range.clone());
-            (range, is_quoted)
-        })
+    /// One pass over the bytes of all the strings finds them.
+    fn specials(&self, strings: &Strings) -> Matches {
+        find_any(&strings.data, [self.delimiter, b'"', b'\n', b'\r'])
     }
+}
+
+/// For each string, whether it needs quotes.
+#[inline]
+fn needs<'a>(strings: &'a Strings, specials: &'a Matches) -> impl Iterator<Item = (Range<usize>, bool)> + 'a {
+    strings.ranges(0..strings.len()).map(|range| {
+        let is_quoted = range.is_empty() | specials.any_in(range.clone());
+        (range, is_quoted)
+    })
 }
 
 impl Syntax for Quoting {
@@ -93,9 +99,15 @@ impl Syntax for Quoting {
         if !self.is_simple() {
             return cells.extend(strings.iter(), |out, text| self.put_text(out, text));
         }
+        let specials = self.specials(strings);
+        if specials.is_empty() {
+            cells.extend_verbatim(strings);
+            return cells.quote(<[u8]>::is_empty);
+        }
         let quotes = memchr::memchr(b'"', &strings.data).map(|_| find_any(&strings.data, [b'"']));
         let mut text = std::mem::take(&mut cells.text);
-        cells.spans.extend(self.needs(strings).map(|(range, is_quoted)| {
+        text.reserve(strings.data.len() + 2 * strings.len());
+        cells.spans.extend(needs(strings, &specials).map(|(range, is_quoted)| {
             // Quotes go around every cell, and the span leaves them out if they are not needed.
             let quoted = span_of(&mut text, |out| {
                 out.push(b'"');
@@ -117,7 +129,7 @@ impl Syntax for Quoting {
 
     fn total_length(&self, strings: &Strings) -> Option<u64> {
         self.is_simple().then(|| {
-            let quoted = self.needs(strings).filter(|(_, is_quoted)| *is_quoted).count();
+            let quoted = needs(strings, &self.specials(strings)).filter(|(_, is_quoted)| *is_quoted).count();
             (strings.data.len() + 2 * quoted + memchr::memchr_iter(b'"', &strings.data).count()) as u64
         })
     }
@@ -144,7 +156,7 @@ mod tests {
         let mut rng = StdRng::seed_from_u64(2);
         let quoting = Quoting::new(b';', "", false, false);
         for _ in 0..200 {
-            let alphabet = [&b"a;\"\n\r,"[..], b"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa;"]
+            let alphabet = [&b"a;\"\n\r,"[..], b"aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa;", b"ab,"]
                 .choose(&mut rng)
                 .unwrap()
                 .to_vec();

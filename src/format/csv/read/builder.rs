@@ -84,7 +84,12 @@ impl Builder {
             _ if cells.is_sheet => {
                 (0..cells.block.rows()).for_each(|row| self.add_of_sheet(cells, row, column))
             }
-            ColumnType::Text => self.add_text(simd, cells, column),
+            ColumnType::Text => {
+                if self.observes_text {
+                    self.observe_texts(cells, column);
+                }
+                self.push_texts(simd, cells, column);
+            }
             ColumnType::Int if cells.is_usual => add_words!(Number, quick::integer, runs::integers),
             ColumnType::Double if is_quick => add_words!(Number, quick::double, runs::doubles),
             ColumnType::Date if is_quick => add_words!(Temporal, quick::date, runs::dates),
@@ -237,12 +242,54 @@ impl Builder {
         }
     }
 
+    /// Once a column has every mark of text, a cell that is surely text only has to be counted.
     #[inline(always)]
-    fn add_text(&mut self, simd: impl Simd, cells: &Cells, column: usize) {
-        let block = cells.block;
-        let has_null_values = cells.classifier.has_null_values();
-        let is_quick = cells.is_usual && !has_null_values;
-        let mut texts = 0;
+    fn observe_texts(&mut self, cells: &Cells, column: usize) {
+        let (block, is_quick) = (cells.block, cells.is_usual && !cells.classifier.has_null_values());
+        for first in (0..block.rows()).step_by(RUN) {
+            let (rows, may_count) =
+                (RUN.min(block.rows() - first), is_quick && self.has_every_mark_of_text());
+            let words = if may_count && rows == RUN {
+                runs::words(block.text, cells.quote, block.run(first, column))
+            } else {
+                0
+            };
+            self.evidence.counts[Class::Text as usize] += u64::from(words.count_ones());
+            let mut others = !words & u32::MAX >> (RUN - rows);
+            while others != 0 {
+                let row = first + others.trailing_zeros() as usize;
+                others &= others - 1;
+                let field = block.field(row, column);
+                if field.is_empty() {
+                    continue;
+                }
+                let quotes = usize::from(Some(block.text[field.start]) == cells.quote);
+                if is_quick
+                    && self.has_every_mark_of_text()
+                    && quick::is_text(block.text, field.start + quotes..field.end - quotes)
+                {
+                    self.evidence.counts[Class::Text as usize] += 1;
+                } else {
+                    self.observe_text(cells, row, field);
+                }
+            }
+        }
+    }
+
+    fn has_every_mark_of_text(&self) -> bool {
+        self.evidence.marks & marks::TEXT == marks::TEXT
+    }
+
+    #[inline(never)]
+    fn observe_text(&mut self, cells: &Cells, row: usize, field: Range<usize>) {
+        let (content, is_quoted) = unquote(&cells.block.text[field], cells.quote);
+        self.observe(cells, row, (&content, is_quoted), self.pin);
+    }
+
+    #[inline(always)]
+    fn push_texts(&mut self, simd: impl Simd, cells: &Cells, column: usize) {
+        let (block, has_null_values) = (cells.block, cells.classifier.has_null_values());
+        let quote = cells.quote.map_or(u16::MAX, u16::from);
         for row in 0..block.rows() {
             let field = block.field(row, column);
             if field.is_empty() {
@@ -250,35 +297,18 @@ impl Builder {
                 continue;
             }
             let first = block.text[field.start];
-            let is_quoted = Some(first) == cells.quote;
+            let is_quoted = u16::from(first) == quote;
             let inner = field.start + usize::from(is_quoted)..field.end - usize::from(is_quoted);
-            if self.observes_text {
-                if is_quick
-                    && self.evidence.marks & marks::TEXT == marks::TEXT
-                    && quick::is_text(block.text, inner.clone())
-                {
-                    texts += 1;
-                } else {
-                    self.observe_text(cells, row, field.clone());
-                }
-            }
             let strings = &mut self.values.strings;
             if has_null_values || matches!(block.text[inner.start], b'\\' | b'=') {
                 self.push_unusual_text(cells, field);
-            } else if is_quoted && block.has_doubled_quotes {
+            } else if block.has_doubled_quotes && is_quoted {
                 undouble(simd, block.text, inner, first, &mut strings.data);
                 strings.ends.push(strings.data.len());
             } else {
                 strings.push_from(block.text, inner);
             }
         }
-        self.evidence.counts[Class::Text as usize] += texts;
-    }
-
-    #[inline(never)]
-    fn observe_text(&mut self, cells: &Cells, row: usize, field: Range<usize>) {
-        let (content, is_quoted) = unquote(&cells.block.text[field], cells.quote);
-        self.observe(cells, row, (&content, is_quoted), self.pin);
     }
 
     /// For a field that may be null or a formula.

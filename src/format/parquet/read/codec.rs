@@ -6,6 +6,8 @@
 use std::cell::RefCell;
 use std::io::{Cursor, Read};
 
+use bytes::Bytes;
+
 use super::snappy;
 use crate::error::Result;
 use crate::format::parquet::damaged;
@@ -42,13 +44,14 @@ impl Codec {
     }
 
     /// The `len` bytes of a page whose stored bytes are compressed from `plain_len` on.
-    pub fn decompress(self, stored: Vec<u8>, plain_len: usize, len: usize) -> Result<Vec<u8>> {
+    pub fn decompress(self, stored: Bytes, plain_len: usize, len: usize) -> Result<Bytes> {
         if self == Self::None {
             return Ok(stored);
         }
         let page =
             stored.split_at_checked(plain_len).and_then(|(plain, packed)| self.unpack(plain, packed, len));
         page.filter(|page| page.len() == len)
+            .map(Bytes::from)
             .ok_or_else(|| damaged(format!("a page does not decompress to its {len} bytes with {self:?}")))
     }
 

@@ -20,6 +20,8 @@ use crate::format::parquet::thrift::Reader;
 use crate::model::{Input, Physical, Values};
 
 const LONGEST_HEADER: u64 = 128 << 20;
+/// A chunk up to this size is read in one call, where a larger one takes two for each page.
+const SMALL_CHUNK: u64 = 64 << 10;
 
 pub(super) struct Loaded {
     pub content: Content,
@@ -41,6 +43,8 @@ pub(super) struct Pages {
     /// Where the next header is, or the next page's bytes once its header is `peeked`.
     offset: u64,
     peeked: Option<Header>,
+    /// The stored bytes from `offset` on, as far as they have been read.
+    ahead: Bytes,
     /// Where the footer says that the chunk ends, and how far it can really reach.
     stated_end: u64,
     end: u64,
@@ -70,6 +74,7 @@ impl Pages {
             codec: Codec::of(chunk.codec)?,
             offset: chunk.start,
             peeked: None,
+            ahead: Bytes::new(),
             stated_end,
             end: stated_end.saturating_add(slack).min(input.len()),
             entries: chunk.entries,
@@ -103,26 +108,31 @@ impl Pages {
 
     /// A header does not tell its length, and its statistics can hold whole values.
     fn take_header(&mut self) -> Result<Header> {
-        let mut guess = 512;
+        let left = self.end - self.offset;
+        let mut guess = if left <= SMALL_CHUNK { left } else { 512 };
         loop {
-            let end = self.end.min(self.offset + guess);
-            let bytes = self.input.read(self.offset..end)?;
-            let mut reader = Reader { rest: &bytes };
+            let mut reader = Reader { rest: &self.ahead };
             if let Some(header) = Header::take(&mut reader) {
-                self.offset = end - reader.rest.len() as u64;
+                self.advance(self.ahead.len() - reader.rest.len());
                 return Ok(header);
             }
-            if end == self.end || guess >= LONGEST_HEADER {
+            if self.ahead.len() as u64 >= left.min(LONGEST_HEADER) {
                 return Err(damaged("the header of a page cannot be read"));
             }
+            self.ahead = self.input.read(self.offset..self.offset + guess.min(left))?.into();
             guess *= 8;
         }
+    }
+
+    fn advance(&mut self, len: usize) {
+        self.offset += len as u64;
+        self.ahead = if len < self.ahead.len() { self.ahead.slice(len..) } else { Bytes::new() };
     }
 
     /// Passes over the page that was peeked at.
     pub fn skip(&mut self, header: &Header) {
         self.peeked = None;
-        self.offset += header.stored_len as u64;
+        self.advance(header.stored_len);
         if header.kind == PageKind::Data {
             self.entries_passed += header.entries as u64;
         }
@@ -133,6 +143,7 @@ impl Pages {
             return Ok(None);
         };
         let (body, is_first) = (self.offset, self.entries_passed == 0);
+        let at_hand = (header.stored_len <= self.ahead.len()).then(|| self.ahead.slice(..header.stored_len));
         self.skip(&header);
         if self.may_glimpse
             && is_first
@@ -148,7 +159,10 @@ impl Pages {
         if shared.is_some() {
             return Ok(shared);
         }
-        let stored = self.input.read(body..body + header.stored_len as u64)?;
+        let stored = match at_hand {
+            Some(stored) => stored,
+            None => self.input.read(body..body + header.stored_len as u64)?.into(),
+        };
         let checksum = checksum(&stored);
         let bytes = self.unpack(stored, &header)?;
         let len = bytes.len();
@@ -162,7 +176,7 @@ impl Pages {
         Ok(Some(loaded))
     }
 
-    fn unpack(&self, stored: Vec<u8>, header: &Header) -> Result<Bytes> {
+    fn unpack(&self, stored: Bytes, header: &Header) -> Result<Bytes> {
         if let Some(expected) = header.crc {
             let mut crc = flate2::Crc::new();
             crc.update(&stored);
@@ -175,7 +189,7 @@ impl Pages {
             Levels::Apart { are_values_compressed: false, .. } => (Codec::None, 0),
             Levels::Apart { rep_len, def_len, .. } => (self.codec, rep_len + def_len),
         };
-        Ok(codec.decompress(stored, plain_len, header.len)?.into())
+        codec.decompress(stored, plain_len, header.len)
     }
 }
 
@@ -188,6 +202,9 @@ fn dictionary(header: &Header, bytes: Bytes, physical: Physical) -> Result<Conte
         return Err(damaged(format!("a dictionary is in the encoding {:?}", header.encoding)));
     }
     let mut entries = Values::default();
+    if physical == Physical::Bytes {
+        entries.strings.reserve(header.entries, bytes.len());
+    }
     PageValues::plain(bytes, physical).read(physical, header.entries, None, &mut entries)?;
     let longest = entries.strings.iter().map(<[u8]>::len).max().unwrap_or(0);
     Ok(Content::Dictionary { entries: Arc::new(entries), longest })

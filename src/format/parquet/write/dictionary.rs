@@ -21,7 +21,14 @@ const MOST_BYTES: usize = 4 << 20;
 const VACANT: u32 = u32::MAX;
 
 pub(super) fn build(values: &Values) -> Option<Dictionary> {
-    if values.words.is_empty() { of_strings(&values.strings) } else { of_words(&values.words) }
+    let Values { words, strings } = values;
+    if !words.is_empty() {
+        of_words(words)
+    } else if strings.ranges(0..strings.len()).all(|range| range.len() <= 8) {
+        of_strings::<8>(strings)
+    } else {
+        of_strings::<LONGEST_HEAD>(strings)
+    }
 }
 
 #[inline]
@@ -101,49 +108,57 @@ fn of_words(words: &[u64]) -> Option<Dictionary> {
     Some(Dictionary { entries, indices })
 }
 
-/// The first bytes of a string, and its length.
-#[derive(Clone, Copy)]
-struct Head([u64; 4], usize);
+const LONGEST_HEAD: usize = 32;
 
-impl PartialEq for Head {
+/// The first bytes of a string with zeros after them, and its length.
+#[derive(Clone, Copy)]
+struct Head<const N: usize>([u8; N], usize);
+
+impl<const N: usize> Head<N> {
+    #[inline(always)]
+    fn word(&self, at: usize) -> u64 {
+        self.0.as_chunks().0.get(at).map_or(0, |&word| u64::from_le_bytes(word))
+    }
+}
+
+impl<const N: usize> PartialEq for Head<N> {
     /// The derived one calls `memcmp`.
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        self.0.iter().zip(other.0).fold((self.1 ^ other.1) as u64, |differing, (a, b)| differing | (a ^ b))
+        (0..N / 8)
+            .fold((self.1 ^ other.1) as u64, |differing, at| differing | (self.word(at) ^ other.word(at)))
             == 0
     }
 }
 
-fn of_strings(strings: &Strings) -> Option<Dictionary> {
-    const HEAD: usize = 32;
+/// Strings are told apart by their first `HEAD` bytes, unless they have more.
+fn of_strings<const HEAD: usize>(strings: &Strings) -> Option<Dictionary> {
     /// A window on this keeps the first bytes of a head and clears the rest.
-    static KEEP: [u8; 2 * HEAD] = {
-        let mut keep = [0; 2 * HEAD];
-        let mut at = 0;
-        while at < HEAD {
-            keep[at] = 0xff;
-            at += 1;
-        }
-        keep
-    };
+    static KEEP: [[u8; LONGEST_HEAD]; 2] = [[0xff; _], [0; _]];
     let key = |at: usize| {
         let range = strings.range(at);
         let kept = range.len().min(HEAD);
-        let bytes = strings.data[range.start..].first_chunk().copied().unwrap_or_else(|| {
+        let mut bytes = strings.data[range.start..].first_chunk().copied().unwrap_or_else(|| {
             let mut padded = [0; HEAD];
             padded[..kept].copy_from_slice(&strings.data[range.start..][..kept]);
             padded
         });
-        let (bytes, keep) = (bytes.as_chunks::<8>().0, KEEP[HEAD - kept..].as_chunks::<8>().0);
-        let head: [u64; 4] =
-            std::array::from_fn(|at| u64::from_le_bytes(bytes[at]) & u64::from_le_bytes(keep[at]));
-        let mut hash = mix(head[0], head[1]) ^ mix(head[3] ^ range.len() as u64, head[2]).rotate_left(23);
-        if range.len() > HEAD {
-            hash = crate::digest::checksum(&strings.data[range.clone()]);
+        let keep = &KEEP.as_flattened()[LONGEST_HEAD - kept..][..HEAD];
+        for (word, keep) in bytes.as_chunks_mut::<8>().0.iter_mut().zip(keep.as_chunks().0) {
+            *word = (u64::from_ne_bytes(*word) & u64::from_ne_bytes(*keep)).to_ne_bytes();
         }
-        (hash, Head(head, range.len()))
+        let head = Head(bytes, range.len());
+        let hash = match range.len() {
+            len if HEAD == 8 => mix(head.word(0), len as u64),
+            len if len <= HEAD => {
+                mix(head.word(0), head.word(1)) ^ mix(head.word(3) ^ len as u64, head.word(2)).rotate_left(23)
+            }
+            _ => crate::digest::checksum(&strings.data[range]),
+        };
+        (hash, head)
     };
-    let same = |head: &Head, first: usize, at: usize| head.1 <= HEAD || strings.get(first) == strings.get(at);
+    let same =
+        |head: &Head<HEAD>, first: usize, at: usize| head.1 <= HEAD || strings.get(first) == strings.get(at);
     // Text is dearer than a number, so fewer repeats pay.
     let most = (strings.len() / 2).min(1 << 16);
     let (indices, firsts) = number(strings.len(), most, key, same)?;

@@ -103,7 +103,7 @@ impl Kernel for Scanner<'_> {
         let mut scan = Scan::default();
         // Of the last byte before this block: it is inside quotes (all bits), and the rest (bit 0).
         let (mut was_inside, mut was_edge, mut was_close, mut was_cr, mut was_outer_cr) = (0, 1, 0, 0, 0);
-        let mut wrong = 0;
+        let (mut wrong, mut most_lately) = (0, 0_usize);
         let (blocks, rest) = text.as_chunks();
         starts[0] = 0;
         for (at, block) in blocks.iter().chain([&last_block(rest)]).enumerate() {
@@ -129,17 +129,15 @@ impl Kernel for Scanner<'_> {
             was_inside = (inside as i64 >> 63) as u64;
             (was_edge, was_close, was_cr, was_outer_cr) = (edge >> 63, close >> 63, cr >> 63, outer_cr >> 63);
 
-            // Writing a fixed number of starts, some of them junk, beats a branch for each.
+            // Writing as many starts as recent blocks had, some of them junk, beats a branch for each.
             let count = ends.count_ones() as usize;
+            most_lately = count.max(most_lately.saturating_sub(usize::from(at % 64 == 0)));
             let next = (at * BLOCK + 1) as u32;
-            let slots = starts[scan.fields + 1..][..BLOCK].as_chunks_mut::<16>().0;
-            for (group, slots) in slots.iter_mut().enumerate() {
+            let slots = starts[scan.fields + 1..][..BLOCK].as_chunks_mut::<4>().0;
+            for slots in slots.iter_mut().take(most_lately.div_ceil(4)) {
                 for slot in slots {
                     *slot = next + ends.trailing_zeros();
                     ends &= ends.wrapping_sub(1);
-                }
-                if count <= 16 * (group + 1) {
-                    break;
                 }
             }
             scan.fields += count;

@@ -3,6 +3,7 @@
 use super::{Block, Dialect, SLACK, next_line};
 use crate::model::MAX_COLUMNS;
 use crate::settings::{Delimiter, Escape};
+use crate::simd::position_of_any;
 
 /// Fields copied out of a source, in the form that a [`Block`] has them.
 pub(in super::super) struct Fields {
@@ -153,9 +154,7 @@ fn bare_end(text: &[u8], start: usize, dialect: Dialect, stop: u8) -> usize {
     let [one, other] = dialect.delimiter.first_bytes();
     let mut at = start;
     loop {
-        let may_end =
-            |&byte: &u8| (byte == one) | (byte == other) | (byte == stop) | (byte == b'\n') | (byte == b'\r');
-        at += text[at..].iter().position(may_end).unwrap_or(text.len() - at);
+        at += position_of_any(&text[at..], [one, other, stop, b'\n', b'\r']);
         if ends_field(text, at, dialect) || text[at] == stop {
             return at;
         }
