@@ -12,7 +12,7 @@ from harness import Row, cold_read, cold_seconds, medians, ratio
 from peers import converting
 
 TWIN = "orders.csv"
-# Both twins fill a cache of this size, so the peaks differ by what the parts cost.
+# Both twins fill a cache of this size, so they differ by what the parts cost. Only the small one fits the default.
 CACHE_MIB = 64
 
 
@@ -33,6 +33,11 @@ def folders(data: Data, args: argparse.Namespace) -> Iterator[Row]:
 
     times = medians(args.runs, {"10,000:": large_read, "1,000:": small_read})
     yield ratio("10,000 parts / 1,000, cold CSV twin: time", times, 11, 10)
+
+    small_cache = ("--cache-size", f"{CACHE_MIB}MiB")
+    trials = {"10,000:": partial(large_read, *small_cache), "1,000:": partial(small_read, *small_cache)}
+    measure = f"10,000 parts / 1,000, cold CSV twin: time with a {CACHE_MIB} MiB cache"
+    yield ratio(measure, medians(args.runs, trials), 11, 10)
 
     peaks = medians(args.runs, {"large": partial(peak_mib, large), "small": partial(peak_mib, small)})
     yield Row(

@@ -55,3 +55,14 @@ unsafe impl GlobalAlloc for Allocator {
 fn main() -> std::process::ExitCode {
     twinfs::run()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_large_block_of_zeros_has_nothing_of_one_before_it() {
+        for len in [(16 << 20) - 1, 16 << 20, (17 << 20) + 4097] {
+            drop(std::hint::black_box(vec![0xff_u8; len]));
+            assert!(std::hint::black_box(vec![0_u8; len]).iter().all(|&byte| byte == 0));
+        }
+    }
+}

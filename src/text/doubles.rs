@@ -79,7 +79,7 @@ impl Decimals {
         // Below a power of two the step is smaller, and a tie has a rule of its own.
         let is_special =
             (size == exact::power_of_two(size)) & (rest != 0.0) | ((tenths - nearest_tenths).abs() == 0.5);
-        self.end[at] = u32::from((size >= SMALLEST) & (size < TWO_TO_52) & !is_special);
+        self.end[at] = u32::from((SMALLEST..TWO_TO_52).contains(&size) & !is_special);
         (self.high[at], self.low[at], self.last[at]) = (high as u32, low as u32, last as u32);
     }
 

@@ -117,28 +117,6 @@ pub(super) struct LeafBuffers {
     data: Vec<u8>,
     /// The last dictionary that was found to be all UTF-8.
     checked: Option<Arc<Values>>,
-    entries: Option<Entries>,
-}
-
-/// Entries up to this length are copied as this many bytes.
-const STRIDE: usize = 32;
-
-/// A dictionary of strings, made ready to copy from.
-struct Entries {
-    dictionary: Arc<Values>,
-    /// With [`STRIDE`] bytes of slack.
-    text: Vec<u8>,
-    /// The start and the length of each. A dictionary is one page, which is less than 2 GiB.
-    places: Vec<(u32, u32)>,
-}
-
-impl Entries {
-    fn of(dictionary: &Arc<Values>) -> Self {
-        let strings = &dictionary.strings;
-        let places = strings.ranges(0..strings.len()).map(|range| (range.start as u32, range.len() as u32));
-        let text = [&strings.data[..], &[0; STRIDE]].concat();
-        Self { dictionary: dictionary.clone(), text, places: places.collect() }
-    }
 }
 
 impl LeafBuffers {
@@ -150,7 +128,6 @@ impl LeafBuffers {
             offsets: Offsets::new(),
             data: Vec::new(),
             checked: None,
-            entries: None,
         }
     }
 
@@ -214,22 +191,29 @@ impl LeafBuffers {
             }
             return Ok(());
         };
-        let entries = self.entries.take().filter(|known| Arc::ptr_eq(&known.dictionary, dictionary));
-        let entries = self.entries.insert(entries.unwrap_or_else(|| Entries::of(dictionary)));
-        let picked = leaf.indices.iter().map(|&index| entries.places[index as usize]);
-        let start = self.offsets.advance(picked.clone().map(|(_, len)| len as usize).sum())?;
+        let ranges = leaf.indices.iter().map(|&index| dictionary.strings.range(index as usize));
+        let start = self.offsets.advance(ranges.clone().map(|range| range.len()).sum())?;
         if self.keeps_bytes {
-            let mut end = start;
+            /// A short entry is copied as this many bytes, which needs no branch on its length.
+            const STRIDE: usize = 32;
+            let entries = &dictionary.strings.data[..];
+            // The entries near the end have no stride after them, and in a small dictionary those are all.
+            let (body, tail) = entries.split_at(entries.len().saturating_sub(STRIDE));
+            let tail = [tail, &[0; STRIDE]].concat();
             self.data.resize(self.offsets.last + STRIDE, 0);
-            let (text, out) = (&entries.text[..], &mut self.data[..]);
-            let ends = picked.map(|(from, len)| {
-                let (from, len) = (from as usize, len as usize);
-                if len <= STRIDE {
-                    out[end..end + STRIDE].copy_from_slice(&text[from..from + STRIDE]);
+            let (out, mut end) = (&mut self.data[..], start);
+            let ends = ranges.map(|range| {
+                let at = end;
+                end += range.len();
+                if range.len() > STRIDE {
+                    out[at..end].copy_from_slice(&entries[range]);
                 } else {
-                    out[end..end + len].copy_from_slice(&text[from..from + len]);
+                    let from = range
+                        .start
+                        .checked_sub(body.len())
+                        .map_or(&entries[range.start..], |start| &tail[start..]);
+                    out[at..at + STRIDE].copy_from_slice(&from[..STRIDE]);
                 }
-                end += len;
                 end
             });
             put_ends(&mut self.offsets, slots, start, ends);
