@@ -6,7 +6,7 @@ pub(crate) const TWO_TO_52: f64 = (1_u64 << FRACTION_BITS) as f64;
 /// The highest power of ten that [`product`] takes.
 pub(crate) const MOST_PLACES: u32 = 20;
 
-/// It is exact up to [`MOST_PLACES`].
+/// It is exact up to 22 places.
 #[inline(always)]
 pub(crate) fn ten_to(places: u32) -> f64 {
     static POWERS: [f64; 32] = {

@@ -38,7 +38,8 @@ unsafe impl GlobalAlloc for Allocator {
         }
         let (block, page) = (unsafe { MiMalloc.alloc(layout) }, rustix::param::page_size());
         if !block.is_null() {
-            let head = block.align_offset(page);
+            // From an odd page, the kernel refuses the call for explicit huge pages, of which it would drop only some.
+            let head = block.align_offset(2 * page) + page;
             let pages = (layout.size() - head) / page * page;
             // SAFETY: all three parts lie in the block. Its memory is private and anonymous, so dropped pages read as zeros.
             unsafe {

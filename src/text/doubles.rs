@@ -10,7 +10,7 @@ use crate::exact::{self, FRACTION_BITS, TWO_TO_52};
 use crate::simd::{Kernel, Simd, dispatch};
 
 const SMALLEST: f64 = 1e-5;
-const HUNDRED_MILLION: i32 = 100_000_000;
+const HUNDRED_MILLION: i32 = super::digits::HUNDRED_MILLION as i32;
 
 /// The decimal places that leave the last bit of a double worth less than 1, but at least 0.1.
 #[inline(always)]

@@ -20,6 +20,10 @@ use crate::pool::{JobQueue, LIGHT, guarded};
 use crate::settings::{Binary, ColumnType};
 use crate::text::type_name;
 
+/// Parts of up to this many bytes are read so fast that the usual few run out whenever the oldest waits for a processor.
+const SMALL_PART: u64 = 1 << 20;
+const SMALL_PARTS_AT_ONCE: usize = 32;
+
 pub(super) struct FolderSchema {
     pub fields: Arc<[Field]>,
     /// What the parts that are typed as one file have to share.
@@ -51,9 +55,9 @@ pub(super) async fn for_each_part<T: Send + 'static, F: Future<Output = Result<T
             guarded(reading).await.map_err(blame)
         })
     });
-    // A small part takes less than a turn of the kernel's scheduler, so a worker that loses one would stall the others.
-    let are_small = parts.iter().all(|part| part.source.most_bytes() <= 1 << 20);
-    JobQueue::in_order_within(queue.window().max(if are_small { 32 } else { 0 }), tasks, take).await
+    let are_small = parts.iter().all(|part| part.source.most_bytes() <= SMALL_PART);
+    let window = if are_small { queue.window().max(SMALL_PARTS_AT_ONCE) } else { queue.window() };
+    JobQueue::in_order_within(window, tasks, take).await
 }
 
 impl FolderSchema {

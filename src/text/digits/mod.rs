@@ -6,13 +6,13 @@ use crate::model::{Unit, int96_nanos};
 use crate::time::calendar::{DAY_SECONDS, date_of};
 use crate::time::zone::Zone;
 
-pub(super) const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
+const ZEROS: u64 = u64::from_le_bytes(*b"00000000");
 pub(super) const HUNDRED_MILLION: u64 = 100_000_000;
 
 /// The eight digits of `value` as the numbers 0 to 9, with the first in the lowest byte. Each step
 /// halves every group of digits at once, and divides by multiplying.
 #[inline(always)]
-pub(super) fn spread(value: u64) -> u64 {
+fn spread(value: u64) -> u64 {
     let fours = (value / 10_000) | ((value % 10_000) << 32);
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let twos = hundreds | ((fours - hundreds * 100) << 16);

@@ -109,7 +109,8 @@ impl Builder {
         read: impl Fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>,
         read_run: impl Fn(usize) -> Option<Run>,
     ) {
-        /// The cells before the next try, after one that fails. They get more, as a column of nulls or quotes fails all.
+        /// The cells between a try that fails and the next. It grows with each failure, since a column with nulls or
+        /// quotes fails every try.
         const FIRST_PAUSE: usize = RUN / 4;
         let (rows, mut row, mut pause) = (cells.block.rows(), 0, FIRST_PAUSE);
         while row < rows {

@@ -221,6 +221,8 @@ impl ChunkCursor {
     pub fn weight(&self) -> usize {
         let share =
             |page: &Option<Arc<Loaded>>| page.as_ref().map_or(0, |page| page.len / Arc::strong_count(page));
-        share(&self.data) + share(&self.dictionary) * if self.shuns_large_dictionary { 1 } else { 3 }
+        self.pages.weight()
+            + share(&self.data)
+            + share(&self.dictionary) * if self.shuns_large_dictionary { 1 } else { 3 }
     }
 }

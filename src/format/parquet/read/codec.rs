@@ -15,6 +15,8 @@ use crate::memory;
 
 /// Neither Snappy nor LZ4 can shrink anything by more than this.
 const PLAUSIBLE_RATIO: usize = 256;
+/// A page that claims to have shrunk by more than this gets its memory only as it fills it.
+const USUAL_RATIO: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Codec {
@@ -58,7 +60,8 @@ impl Codec {
     fn unpack(self, plain: &[u8], packed: &[u8], len: usize) -> Option<Vec<u8>> {
         let wanted = len.checked_sub(plain.len())?;
         let plausible = wanted.min(packed.len() * PLAUSIBLE_RATIO);
-        let mut page = memory::buffer(plain.len() + plausible);
+        let room_for = if wanted <= packed.len() * USUAL_RATIO { memory::buffer } else { Vec::with_capacity };
+        let mut page = room_for(plain.len() + plausible);
         page.extend_from_slice(plain);
         match self {
             _ if wanted == 0 => {}

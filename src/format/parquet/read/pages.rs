@@ -20,8 +20,8 @@ use crate::format::parquet::thrift::Reader;
 use crate::model::{Input, Physical, Values};
 
 const LONGEST_HEADER: u64 = 128 << 20;
-/// A chunk up to this size is read in one call, where a larger one takes two for each page.
-const SMALL_CHUNK: u64 = 64 << 10;
+/// Once no more than this is left of a chunk, it is read in one call. Until then, each page takes two.
+const SMALL_REST: u64 = 64 << 10;
 
 pub(super) struct Loaded {
     pub content: Content,
@@ -109,7 +109,7 @@ impl Pages {
     /// A header does not tell its length, and its statistics can hold whole values.
     fn take_header(&mut self) -> Result<Header> {
         let left = self.end - self.offset;
-        let mut guess = if left <= SMALL_CHUNK { left } else { 512 };
+        let mut guess = if left <= SMALL_REST { left } else { 512 };
         loop {
             let mut reader = Reader { rest: &self.ahead };
             if let Some(header) = Header::take(&mut reader) {
@@ -122,6 +122,11 @@ impl Pages {
             self.ahead = self.input.read(self.offset..self.offset + guess.min(left))?.into();
             guess *= 8;
         }
+    }
+
+    /// The memory that it holds apart from its pages.
+    pub fn weight(&self) -> usize {
+        self.ahead.len()
     }
 
     fn advance(&mut self, len: usize) {

@@ -72,7 +72,7 @@ fn take_element(packed: &mut &[u8], place: &Range<usize>, out: &mut Vec<u8>) -> 
 struct Tags {
     /// More than [`LONGEST`] for an element that it leaves alone.
     len: [u8; 256],
-    /// The offset is the two bytes after the tag under `mask`, plus `base`. A literal has one that passes every test.
+    /// The offset is the two bytes after the tag under `mask`, plus `base`. That of a literal is too long to overlap.
     mask: [u16; 256],
     base: [u16; 256],
 }
@@ -117,7 +117,7 @@ fn take_short_elements(packed: &mut &[u8], place: &Range<usize>, out: &mut Vec<u
             // The next tag does not wait for the table.
             let next = at.add(select_unpredictable(kind == LITERAL, (tag >> 2) + 2, kind + 1));
             tag = usize::from(*next);
-            if to.wrapping_sub(offset) < first {
+            if offset > to.offset_from_unsigned(first) {
                 break;
             } else if len <= STRIDE && len <= offset {
                 from.copy_to(to, STRIDE);
