@@ -1,5 +1,6 @@
 //! The values of one leaf in memory.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 /// Byte strings, end to end in one buffer.
@@ -44,9 +45,10 @@ impl Strings {
         self.ends.push(self.data.len());
     }
 
+    /// It has no branch, since the first entry of a small dictionary turns up often and in no pattern.
     #[inline]
     pub fn range(&self, index: usize) -> Range<usize> {
-        index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]
+        select_unpredictable(index == 0, 0, self.ends[index.saturating_sub(1)])..self.ends[index]
     }
 
     #[inline]

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::types::Storage;
-use crate::model::{LeafBatch, Values};
+use crate::model::{LeafBatch, Strings, Values};
 
 /// It completes "column X ...".
 pub(super) type Problem = &'static str;
@@ -191,33 +191,12 @@ impl LeafBuffers {
             }
             return Ok(());
         };
-        let ranges = leaf.indices.iter().map(|&index| dictionary.strings.range(index as usize));
-        let start = self.offsets.advance(ranges.clone().map(|range| range.len()).sum())?;
+        let ends = ends_of_entries(&dictionary.strings, &leaf.indices);
+        let len = ends.last().copied().unwrap_or(0);
+        let start = self.offsets.advance(len)?;
         if self.keeps_bytes {
-            /// A short entry is copied as this many bytes, which needs no branch on its length.
-            const STRIDE: usize = 32;
-            let entries = &dictionary.strings.data[..];
-            // The entries near the end have no stride after them, and in a small dictionary those are all.
-            let (body, tail) = entries.split_at(entries.len().saturating_sub(STRIDE));
-            let tail = [tail, &[0; STRIDE]].concat();
-            self.data.resize(self.offsets.last + STRIDE, 0);
-            let (out, mut end) = (&mut self.data[..], start);
-            let ends = ranges.map(|range| {
-                let at = end;
-                end += range.len();
-                if range.len() > STRIDE {
-                    out[at..end].copy_from_slice(&entries[range]);
-                } else {
-                    let from = range
-                        .start
-                        .checked_sub(body.len())
-                        .map_or(&entries[range.start..], |start| &tail[start..]);
-                    out[at..at + STRIDE].copy_from_slice(&from[..STRIDE]);
-                }
-                end
-            });
-            put_ends(&mut self.offsets, slots, start, ends);
-            self.data.truncate(self.offsets.last);
+            put_entries(&mut self.data, &dictionary.strings, &leaf.indices, len);
+            put_ends(&mut self.offsets, slots, start, ends.iter().map(|end| start + end));
         }
         Ok(())
     }
@@ -276,6 +255,37 @@ fn put_arrays<const N: usize>(out: &mut Vec<u8>, count: usize, values: impl Iter
     let start = out.len();
     out.resize(start + N * count, 0);
     out[start..].as_chunks_mut().0.iter_mut().zip(values).for_each(|(place, value)| *place = value);
+}
+
+/// Where each of the entries at `indices` ends, if they are put end to end.
+fn ends_of_entries(entries: &Strings, indices: &[u32]) -> Vec<usize> {
+    let mut end = 0;
+    let ends = indices.iter().map(move |&index| {
+        end += entries.range(index as usize).len();
+        end
+    });
+    ends.collect()
+}
+
+/// Appends the entries at `indices`, which have `len` bytes in all.
+fn put_entries(out: &mut Vec<u8>, entries: &Strings, indices: &[u32], len: usize) {
+    /// A short entry is copied as this many bytes, which needs no branch on its length.
+    const STRIDE: usize = 32;
+    // The entries near the end have no stride after them, and in a small dictionary those are many.
+    let padded = (entries.data.len() < 64 * STRIDE).then(|| [&entries.data[..], &[0; STRIDE]].concat());
+    let bytes = &padded.as_ref().unwrap_or(&entries.data)[..];
+    let end = out.len() + len;
+    out.resize(end + STRIDE, 0);
+    let mut room = &mut out[end - len..];
+    for range in indices.iter().map(|&index| entries.range(index as usize)) {
+        let len = range.len();
+        match bytes[range.start..].first_chunk::<STRIDE>() {
+            Some(stride) if len <= STRIDE => room[..STRIDE].copy_from_slice(stride),
+            _ => room[..len].copy_from_slice(&bytes[range]),
+        }
+        room = &mut room[len..];
+    }
+    out.truncate(end);
 }
 
 /// A slot with no value ends where the one before it did, or at `last`.
