@@ -5,8 +5,8 @@
 //! rename, so daemons can share a folder. Its mtime is when it was last used.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::io::{self, Read};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -36,6 +36,13 @@ pub(crate) struct CacheDir {
 /// What an entry of `len` bytes takes on disk.
 pub(super) fn footprint(len: u64) -> u64 {
     (len + HEADER as u64).next_multiple_of(4096)
+}
+
+/// The kernel caches a large write in huge pages, which a virtual machine may first have to get back from its host.
+pub(super) fn write_in_pieces(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    const PIECE: usize = 128 << 10;
+    let mut pieces = bytes.chunks(PIECE).zip((offset..).step_by(PIECE));
+    pieces.try_for_each(|(piece, offset)| file.write_all_at(piece, offset))
 }
 
 fn header(key: Digest, payload: &[u8]) -> Vec<u8> {
@@ -92,9 +99,9 @@ impl CacheDir {
         if room_on(&rustix::fs::statvfs(&folder)?) < payload.len() as u64 {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "its disk is nearly full"));
         }
-        let mut file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
-        file.write_all(&header(key, payload))?;
-        file.write_all(payload)?;
+        let file = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(&folder)?;
+        file.as_file().write_all_at(&header(key, payload), 0)?;
+        write_in_pieces(file.as_file(), payload, HEADER as u64)?;
         file.persist(self.path_of(kind, key))?;
         Ok(())
     }

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::dir::{CacheDir, EntryKind, room_on};
+use super::dir::{CacheDir, EntryKind, room_on, write_in_pieces};
 
 pub(crate) struct Scratch {
     /// `$TMPDIR` serves if there is none, or if no file can be made in it.
@@ -66,7 +65,7 @@ impl ScratchFile {
             if needed > room_on(&rustix::fs::fstatvfs(&self.file)?) {
                 return Err(io::Error::from_raw_os_error(libc::ENOSPC));
             }
-            self.file.write_all_at(bytes, self.len())
+            write_in_pieces(&self.file, bytes, self.len())
         };
         let needed = arriving.fetch_add(more, SeqCst) + more;
         let written = if used.fetch_add(more, Relaxed) + more > *cap {
