@@ -265,7 +265,7 @@ impl Source {
         queue: &JobQueue,
     ) -> Result<Found<P::Output>> {
         let mut last_fault = Fault::Changed;
-        for _ in 0..ATTEMPTS {
+        for attempt in 1..=ATTEMPTS {
             let mut source = Self::open(wanted, resources)?;
             let key = pass.key(&source.seen);
             if let Some(output) = resources.load(key) {
@@ -277,7 +277,7 @@ impl Source {
             {
                 return Ok(Found { source, output, is_new: false });
             }
-            match source.read_once(to, pass, queue).await {
+            match source.read_once(to, pass, queue, attempt < ATTEMPTS).await {
                 Ok(output) => {
                     let output = Arc::new(output);
                     match (source.is_unfinished, source.change()) {
@@ -287,6 +287,7 @@ impl Source {
                     }
                     return Ok(Found { source, output, is_new: true });
                 }
+                Err(Fault::Superseded) => {}
                 Err(fault) if source.is_unchanged() => return Err(fault),
                 // A file that is bad and growing is bad at each attempt, and then that is the cause.
                 Err(fault) if fault.to_string() == last_fault.to_string() && !fault.is_transient() => {
@@ -298,8 +299,15 @@ impl Source {
         Err(Fault::Changed)
     }
 
-    /// Fails with [`Fault::Changed`] if the source was edited meanwhile.
-    async fn read_once<P: Pass>(&mut self, to: Format, pass: &P, queue: &JobQueue) -> Result<P::Output> {
+    /// Fails with [`Fault::Changed`] if the source was edited meanwhile. If it `may_start_over`, it fails with
+    /// [`Fault::Superseded`] where it cannot tell whether the last record is whole.
+    async fn read_once<P: Pass>(
+        &mut self,
+        to: Format,
+        pass: &P,
+        queue: &JobQueue,
+        may_start_over: bool,
+    ) -> Result<P::Output> {
         self.settle().await;
         let is_text = self.seen.kind.is_lines();
         let copy = self.copy_with_head_start(to, pass, queue).await?;
@@ -307,7 +315,12 @@ impl Source {
         let len = conversion.input.len();
         let ends_a_line = matches!(conversion.input.read(len.saturating_sub(1)..len)?[..], [b'\n' | b'\r']);
         let truncation = conversion.input.truncation.as_ref();
-        let is_growing = is_text && (!ends_a_line || truncation.is_some()) && self.check_growing().await;
+        let may_be_torn = is_text && (!ends_a_line || truncation.is_some());
+        let is_growing = may_be_torn && self.check_growing().await;
+        // A log that is rotated loses its writer, so having none proves nothing once its name is gone.
+        if may_be_torn && !is_growing && may_start_over && !self.seen.is_current() {
+            return Err(Fault::Superseded);
+        }
         if let Some(fault) = truncation.filter(|_| !is_growing) {
             return Err(fault.clone());
         }

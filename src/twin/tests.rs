@@ -1,17 +1,25 @@
 //! The engine with no mount and no tree.
 
 use std::fs;
+use std::io::Write;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::{block_on, poll_once};
+use parking_lot::Mutex;
 
+use super::resources::Resources;
+use super::source::{Pass, Source};
 use super::*;
-use crate::error::Fault;
+use crate::digest::Digest;
+use crate::error::{Fault, Result};
 use crate::format::{Format, Kind};
 use crate::fs::{Links, OwnMount, Root};
+use crate::model::Extent;
 use crate::options::Options;
+use crate::pipeline::Conversion;
+use crate::pool::Priority;
 use crate::settings::Settings;
 
 struct Folder {
@@ -120,6 +128,64 @@ fn the_measure_of_a_source_that_is_gone_is_given_up_unless_a_caller_insists() {
     assert!(matches!(open(IfReplaced::GiveUp), Fault::Superseded));
     assert!(folder.engine.failures().is_empty());
     assert!(open(IfReplaced::Finish).to_string().contains("No such file"));
+}
+
+/// Finds the text that counts as finished, and calls its function each time a source has just been opened.
+struct FinishedText<F>(F);
+
+impl<F: Fn() + Sync> Pass for FinishedText<F> {
+    type Output = String;
+
+    fn key(&self, source: &SourceFile) -> Digest {
+        self.0();
+        source.key()
+    }
+
+    async fn run(&self, _: &SourceFile, of: &Conversion, is_growing: bool) -> Result<(String, Vec<Extent>)> {
+        let mut text = String::from_utf8(of.input.read(0..of.input.len())?).unwrap();
+        if is_growing {
+            text.truncate(text.rfind('\n').unwrap() + 1);
+        }
+        Ok((text, Vec::new()))
+    }
+}
+
+fn finished_text(folder: &Folder, name: &str, after_open: impl Fn() + Sync) -> String {
+    let resources = Arc::new(Resources::new(&Options::new().threads(1)).unwrap());
+    let (source, queue) = (folder.source(name, &[]), resources.pool.queue(Priority::Awaited));
+    let found =
+        block_on(Source::read(&source, Format::Parquet, &FinishedText(after_open), &resources, &queue));
+    found.unwrap().output.to_string()
+}
+
+#[test]
+fn a_log_that_is_rotated_and_closed_as_its_measure_starts_gives_no_torn_row() {
+    for keeps_old_log in [true, false] {
+        let folder = Folder::with(&[("next", "n,m\n7,8\n")]);
+        let mut log = fs::File::create(folder.dir.path().join("a.csv")).unwrap();
+        log.write_all(b"n,m\n1,2\n3,4").unwrap();
+        let log = Mutex::new(Some(log));
+        let rotate = || {
+            if let Some(_closed) = log.lock().take() {
+                if keeps_old_log {
+                    folder.rename("a.csv", "a.csv.1");
+                }
+                folder.rename("next", "a.csv");
+            }
+        };
+        assert_eq!(finished_text(&folder, "a.csv", rotate), "n,m\n7,8\n");
+    }
+}
+
+#[test]
+fn a_file_with_no_last_line_end_is_whole_however_often_it_is_replaced() {
+    const TEXT: &str = "n,m\n1,2\n3,4";
+    let folder = Folder::with(&[("a.csv", TEXT)]);
+    let replace = || {
+        fs::write(folder.dir.path().join("next"), TEXT).unwrap();
+        folder.rename("next", "a.csv");
+    };
+    assert_eq!(finished_text(&folder, "a.csv", replace), TEXT);
 }
 
 #[test]
