@@ -1,4 +1,4 @@
-//! Large buffers, and what it costs to get their pages from the kernel.
+//! Large buffers, and what it costs to get their pages from the kernel and their bytes into the processor.
 
 /// An empty buffer that is about to be filled with `len` bytes.
 ///
@@ -26,4 +26,17 @@ pub(crate) fn buffer(len: usize) -> Vec<u8> {
         }
     }
     buffer
+}
+
+/// Has the processor fetch what lies a little past `place`, for a loop that goes on in small steps of which each waits
+/// for the one before. Any address will do.
+#[inline(always)]
+pub(crate) fn prefetch_past(place: *const u8) {
+    const AHEAD: usize = 2048;
+    let _ahead = place.wrapping_add(AHEAD);
+    // SAFETY: SSE is always there, and a prefetch neither faults nor changes anything.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_ahead.cast());
+    }
 }

@@ -8,6 +8,7 @@ use super::header::{Encoding, Header, Levels};
 use crate::error::Result;
 use crate::format::parquet::damaged;
 use crate::format::parquet::hybrid::{Decoder, width_of};
+use crate::memory::prefetch_past;
 use crate::model::{Depth, Physical, Values};
 
 #[derive(Default)]
@@ -235,6 +236,7 @@ fn each_string(
     let bytes = &buffer[..];
     let mut at = 0;
     for _ in 0..count {
+        prefetch_past(bytes[at..].as_ptr());
         let len = bytes[at..].first_chunk().map(|len| u32::from_le_bytes(*len) as usize);
         let Some(end) = len.map(|len| at + 4 + len).filter(|&end| end <= bytes.len()) else {
             return Err(ends_early());

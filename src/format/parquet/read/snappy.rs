@@ -7,6 +7,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::format::parquet::thrift::take_varint;
+use crate::memory::prefetch_past;
 
 /// The kind of element that is in the low bits of its tag. The other three are copies.
 const LITERAL: usize = 0;
@@ -110,6 +111,7 @@ fn take_short_elements(packed: &mut &[u8], place: &Range<usize>, out: &mut Vec<u
             (start.add(place.start), start.add(out.len()), start.add(place.end - LONGEST));
         let mut tag = usize::from(*at);
         while at < last_at && to < last_to {
+            prefetch_past(to);
             let (len, kind) = (usize::from(TAGS.len[tag]), tag & 3);
             let low = u16::from_le_bytes(at.add(1).cast::<[u8; 2]>().read()) & TAGS.mask[tag];
             let offset = usize::from(low) + usize::from(TAGS.base[tag]);
