@@ -24,6 +24,7 @@ pub(super) struct Target {
     /// A segment ends once its encoder has been given this much.
     pub segment_size: u64,
     batch_rows: u64,
+    pub in_nanos: BTreeSet<usize>,
     /// The leaves whose timestamps were found to have digits below the unit that the sink chose.
     pub finer_leaves: Mutex<BTreeSet<usize>>,
 }
@@ -74,6 +75,7 @@ impl Target {
             sink,
             segment_size,
             batch_rows,
+            in_nanos: in_nanos.clone(),
             finer_leaves: Mutex::default(),
         }))
     }

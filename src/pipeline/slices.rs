@@ -41,7 +41,7 @@ pub(super) fn measure_slice(
     let Encoded { len, bytes, metadata } = cursor.encoder.finish()?;
     let key = match &bytes {
         Some(bytes) if cache_on_disk => Digest::of_bytes(bytes),
-        _ => Digest::of(&(measure.salt, group_key, &slice.rows, slice.checksum)),
+        _ => Digest::of(&(measure.salt, &target.in_nanos, group_key, &slice.rows, slice.checksum)),
     };
     let render_weight = (cursor.weight() + size + len).clamp(LIGHT, HEAVY);
     let segment =
