@@ -18,6 +18,8 @@ mod metadata;
 pub(crate) mod mountpoint;
 mod names;
 mod open_files;
+mod prefill;
+mod provisional;
 mod queries;
 mod real;
 mod removals;

@@ -10,6 +10,7 @@ mod cursor;
 mod decoders;
 mod layout;
 mod measure;
+mod offsets;
 mod render;
 mod slices;
 mod stream;

@@ -26,6 +26,7 @@ mod memory;
 mod model;
 mod names;
 mod observe;
+mod prefill;
 mod real;
 mod refusals;
 mod released;
