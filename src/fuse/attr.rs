@@ -17,7 +17,6 @@ use crate::twin::{Spec, Version};
 
 /// The size of a twin in a lookup, until it is measured. The kernel asks again before it shows a
 /// size, unless a program forbids that. It is huge so that, should it ever count, nothing stops short.
-/// An inode that is to be [prefilled](super::prefill) has to start out empty instead.
 pub(super) const PROVISIONAL_SIZE: u64 = 1 << 50;
 
 /// Programs size their buffers by this.

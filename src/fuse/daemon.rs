@@ -3,21 +3,19 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use fuser::{Errno, FileAttr, FileHandle, INodeNo, Notifier};
+use fuser::{Errno, FileAttr, FileHandle, INodeNo};
 use parking_lot::Mutex;
 
 use super::attr;
-use super::callers::{Listings, Requester, Role, role};
+use super::callers::{Listings, Requester};
 use super::closing::Closing;
 use super::control::{self, MountInfo};
-use super::inodes::{Inode, Inodes, TRUST, Target};
+use super::inodes::{Inode, Inodes, Provisional, TRUST, Target};
 use super::open_files::{OpenFile, OpenFiles};
-use super::prefill::Prefill;
-use super::provisional::Provisional;
 use super::queries::Queries;
 use super::removals::Removals;
 use super::retries::Retries;
@@ -35,8 +33,6 @@ pub(super) struct Daemon {
     pub root_stamp: Stamp,
     pub exact_listings: bool,
     pub is_writable: bool,
-    /// Set before the first request is read.
-    pub kernel: OnceLock<Notifier>,
     pub inodes: Inodes,
     pub handles: Handles,
     pub listings: Listings,
@@ -110,12 +106,6 @@ impl Handles {
     }
 }
 
-/// Whether the twin is large enough to gain by it, and the caller likely to read it all.
-fn is_worth_prefilling(spec: &Spec, pid: u32) -> bool {
-    const SMALLEST_SOURCE: u64 = 256 << 10;
-    spec.suits_outlet() && spec.source.stamp.size >= SMALLEST_SOURCE && role(pid) == Role::Other
-}
-
 impl Daemon {
     pub fn inode(&self, number: INodeNo) -> Result<Arc<Inode>, Errno> {
         self.inodes.get(number.0).ok_or(Errno::ESTALE)
@@ -179,7 +169,6 @@ impl Daemon {
     fn find(&self, place: Place, location: &Location, pid: u32) -> Result<Found, Errno> {
         let path = location.path();
         let measured = |version| (Target::Measured(version), attr::measured(path, &version), version.stamp);
-        let mut is_prefilled = false;
         let (target, attr, source) = if let Some(version) = self.retries.version(pid, location) {
             measured(version)
         } else {
@@ -191,12 +180,11 @@ impl Daemon {
                         Some(Ok(version)) if kept.is_none_or(|kept| kept.id == version.id) => {
                             measured(version)
                         }
-                        _ => {
-                            is_prefilled = is_worth_prefilling(&spec, pid);
-                            let size = if is_prefilled { 0 } else { attr::PROVISIONAL_SIZE };
-                            let target = Target::Provisional(Provisional::new().into());
-                            (target, attr::unmeasured(&spec, size), spec.source.stamp)
-                        }
+                        _ => (
+                            Target::Provisional(Provisional::new()),
+                            attr::unmeasured(&spec, attr::PROVISIONAL_SIZE),
+                            spec.source.stamp,
+                        ),
                     }
                 }
             }
@@ -204,11 +192,7 @@ impl Daemon {
         // Where the kernel goes by the mode, it would not let the `open` through that makes this name a real file.
         let takes_write = self.is_writable && self.tree.is_shared() && !self.tree.lists_twin(location)?;
         let write_bits = if takes_write { (source.mode & 0o222) as u16 } else { 0 };
-        let found = self.count(Inode { write_bits, ..Inode::new(place.loose(), target) }, attr);
-        if is_prefilled && let Target::Provisional(provisional) = &found.inode.target {
-            provisional.prefill.get_or_init(|| Prefill::new(self.kernel.wait().clone(), found.attr.ino));
-        }
-        Ok(found)
+        Ok(self.count(Inode { write_bits, ..Inode::new(place.loose(), target) }, attr))
     }
 
     fn found_real(&self, place: Place, location: &Location, stamp: Stamp) -> Result<Found, Errno> {

@@ -4,15 +4,14 @@
 //! for it never mix two. The `st_ino` that programs see is another matter; see `attr.rs`.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::locks::Locks;
 use super::open_files::OpenFiles;
-use super::provisional::Provisional;
 use crate::digest::Digest;
 use crate::fs::{Dentry, Identity, Location, Stamp};
 use crate::twin::Version;
@@ -38,11 +37,25 @@ pub(super) enum Target {
     /// In a writable mount, a real file or folder, under whichever names it has or gets.
     Writable(OpenFiles),
     Measured(Version),
-    /// A twin whose size is not known yet. Each lookup gets an inode of its own.
-    Provisional(Arc<Provisional>),
+    /// A twin whose size is not known yet. Each lookup gets an inode of its own, and none is ever read
+    /// through the page cache.
+    Provisional(Provisional),
     /// A twin whose source is gone, for the caller that is about to remove it.
     Lingering,
     Control,
+}
+
+pub(super) struct Provisional {
+    pub made: Instant,
+    pub is_open: AtomicBool,
+    /// The version that was read through it, as in a bind mount. It serves no other.
+    pub pinned: OnceLock<Version>,
+}
+
+impl Provisional {
+    pub fn new() -> Self {
+        Self { made: Instant::now(), is_open: false.into(), pinned: OnceLock::new() }
+    }
 }
 
 impl Inode {
@@ -63,13 +76,9 @@ impl Inode {
                 Some(Digest::of(&(place(), stamp.device, stamp.inode, stamp.mode & libc::S_IFMT)))
             }
             Target::Writable(_) => self.dentry.identity().map(writable_key),
-            Target::Measured(version) => Some(self.key_of(version)),
+            Target::Measured(version) => Some(Digest::of(&(place(), "twin", version.id, self.write_bits))),
             Target::Provisional(_) | Target::Lingering | Target::Control => None,
         }
-    }
-
-    fn key_of(&self, version: &Version) -> Digest {
-        Digest::of(&(self.location().key(), "twin", version.id, self.write_bits))
     }
 }
 
@@ -90,23 +99,6 @@ struct Known {
     key: Option<Digest>,
     /// Those that the kernel has not forgotten.
     lookups: u64,
-}
-
-impl InodeTable {
-    /// If an inode is on offer under `key`, it becomes `measured`, or else the offer is taken back.
-    fn settle_offer(&mut self, key: Digest, measured: &Arc<Inode>) {
-        let Some(known) = self.by_key.get(&key).and_then(|number| self.by_number.get_mut(number)) else {
-            return;
-        };
-        match &known.inode.target {
-            Target::Provisional(offered) if offered.adopt() => known.inode = measured.clone(),
-            Target::Provisional(_) => {
-                known.key = None;
-                self.by_key.remove(&key);
-            }
-            _ => {}
-        }
-    }
 }
 
 impl Inodes {
@@ -130,24 +122,14 @@ impl Inodes {
         let table = &mut *self.0.lock();
         table.last_number += 1;
         let fresh = table.last_number;
-        let inode = Arc::new(inode);
-        if let Some(key) = key {
-            table.settle_offer(key, &inode);
-        }
         let number = key.map_or(fresh, |key| *table.by_key.entry(key).or_insert(fresh));
-        let known = table.by_number.entry(number).or_insert(Known { inode, key, lookups: 0 });
+        let known = table.by_number.entry(number).or_insert_with(|| Known {
+            inode: Arc::new(inode),
+            key,
+            lookups: 0,
+        });
         known.lookups += 1;
         (number, known.inode.clone())
-    }
-
-    /// Offers a provisional inode that has the pages of `version` to the first lookup of that version.
-    pub fn offer(&self, number: u64, version: &Version) {
-        let table = &mut *self.0.lock();
-        if let Some(known) = table.by_number.get_mut(&number)
-            && let Entry::Vacant(vacant) = table.by_key.entry(known.inode.key_of(version))
-        {
-            known.key = Some(*vacant.insert_entry(number).key());
-        }
     }
 
     /// The inode of a real file in a writable mount, if the kernel has one.

@@ -26,9 +26,10 @@ pub(super) async fn get(
         Target::Writable(_) => real::writable_attr(daemon, inode)?,
         Target::Measured(version) => twins::stat_measured(daemon, &caller, &inode.location(), version),
         Target::Lingering | Target::Control => attr::control(&inode.dentry.path(), &daemon.root_stamp),
-        Target::Provisional(provisional) => {
-            twins::stat_provisional(daemon, caller, &inode.location(), provisional).await?
-        }
+        Target::Provisional(provisional) => match provisional.pinned.get() {
+            Some(version) => attr::measured(&inode.dentry.path(), version),
+            None => twins::stat_unmeasured(daemon, caller, &inode.location(), provisional).await?,
+        },
     };
     attr.perm |= inode.write_bits;
     // A stale size would cut short a file that has just been written again, and a stale mode would

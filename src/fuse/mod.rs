@@ -18,8 +18,6 @@ mod metadata;
 pub(crate) mod mountpoint;
 mod names;
 mod open_files;
-mod prefill;
-mod provisional;
 mod queries;
 mod real;
 mod removals;

@@ -122,7 +122,6 @@ pub(crate) fn mount_as(
         is_writable: mounting.is_writable,
         removals: Default::default(),
         closing: Default::default(),
-        kernel: Default::default(),
         handles: Default::default(),
         listings: Default::default(),
         queries: Queries::new(options.allow_other),
@@ -132,9 +131,8 @@ pub(crate) fn mount_as(
     // These threads only read requests and answer them. They never convert.
     let threads = options.thread_count().clamp(4, 16);
     let config = kernel_options(&root, options, threads, &mounting);
-    let session = Session::new(Adapter::new(daemon.clone(), threads), &point, &config);
+    let session = Session::new(Adapter::new(daemon, threads), &point, &config);
     let session = session.map_err(|cause| cannot_mount(&point, cause))?;
-    daemon.kernel.get_or_init(|| session.notifier());
     if let Some(mount) = mountpoint::holding(&point) {
         own_mount.set(mount.device);
         // Larger reads cost less for each byte. Only root may ask for them.

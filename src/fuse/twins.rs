@@ -1,14 +1,14 @@
 //! `stat`, `open` and `read` of a twin, which keep its size exact for every reader.
 //!
 //! Pages are only ever read through the inode of a measured version, whose size the kernel has had
-//! since before its first `open`. An `open` of a [provisional](super::provisional) inode waits for the measure and
-//! then answers `ESTALE`, upon which the kernel looks the name up again and opens the right one. Letting the
-//! first `open` through would be unsafe: the kernel learns the size from short reads, and if one from
+//! from its first lookup. An `open` of any other inode waits for the measure and then answers
+//! `ESTALE`, upon which the kernel looks the name up again and opens the right one. Letting the
+//! first inode be read would be unsafe: the kernel learns its size from short reads, and if one from
 //! past the end overtakes the one that holds the end, the file gains a tail of zeros.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -19,12 +19,11 @@ use futures_timer::Delay;
 use super::attr;
 use super::callers::{Role, role};
 use super::daemon::{Daemon, Handle, PreviewHandle};
-use super::inodes::{Inode, TRUST, Target};
+use super::inodes::{Inode, Provisional, TRUST, Target};
 use super::interrupts::Caller;
-use super::provisional::Provisional;
 use crate::error::{Fault, Result};
 use crate::fs::{Identity, Location};
-use crate::twin::{IfReplaced, Outlet, Preview, Purpose, Reader, Spec, Twin, Version, growth};
+use crate::twin::{IfReplaced, Preview, Purpose, Reader, Spec, Twin, Version, growth};
 
 /// A lister starts the measures that go through at most this many bytes.
 const SMALL_SOURCE: u64 = 8 << 20;
@@ -37,36 +36,24 @@ fn spec_at(daemon: &Daemon, location: &Location) -> Result<Spec, Errno> {
 }
 
 /// Opens the twin of `spec`, or a later one if its source is replaced meanwhile. The outer error is for a
-/// name that is gone. If the caller came `through` an inode that takes a prefill, that is done on the way.
+/// name that is gone.
 async fn open_latest(
     daemon: &Daemon,
     location: &Location,
     mut spec: Spec,
     purpose: Purpose,
-    through: Option<&Arc<Provisional>>,
 ) -> Result<Result<Arc<Twin>>, Errno> {
     let is_part = |file: Option<Identity>| {
         file.is_some_and(|file| spec.table.is_some() || file.is_of(&spec.source.stamp))
     };
     daemon.closing.wait(is_part).await;
-    let through = through.filter(|provisional| provisional.prefill.get().is_some());
-    let mut restarts = 0;
-    let opened = loop {
-        let if_replaced = if restarts < RESTARTS { IfReplaced::GiveUp } else { IfReplaced::Finish };
-        let outlet = through.map(|provisional| Arc::downgrade(provisional) as Weak<dyn Outlet>);
-        match daemon.engine.open_into(spec, purpose, if_replaced, outlet).await {
+    for _ in 0..RESTARTS {
+        match daemon.engine.open(spec, purpose, IfReplaced::GiveUp).await {
             Err(Fault::Superseded) => spec = spec_at(daemon, location)?,
-            opened => break opened,
+            result => return Ok(result),
         }
-        through.inspect(|provisional| provisional.stop_filling());
-        restarts += 1;
-    };
-    if let (Ok(twin), Some(provisional)) = (&opened, through)
-        && let Some(filled) = provisional.finish(twin)
-    {
-        daemon.inodes.offer(filled.0, &twin.version);
     }
-    Ok(opened)
+    Ok(daemon.engine.open(spec, purpose, IfReplaced::Finish).await)
 }
 
 pub(super) fn stat_measured(
@@ -79,25 +66,11 @@ pub(super) fn stat_measured(
     attr::measured(location.path(), version)
 }
 
-pub(super) async fn stat_provisional(
-    daemon: &Daemon,
-    caller: Caller,
-    location: &Location,
-    provisional: &Arc<Provisional>,
-) -> Result<FileAttr, Errno> {
-    let exact = |version| attr::measured(location.path(), &version);
-    if let Some(version) = provisional.pinned() {
-        return Ok(exact(version));
-    }
-    let attr = stat_unmeasured(daemon, caller, location, provisional).await?;
-    Ok(provisional.before_telling(attr.size).map_or(attr, exact))
-}
-
-async fn stat_unmeasured(
+pub(super) async fn stat_unmeasured(
     daemon: &Daemon,
     mut caller: Caller,
     location: &Location,
-    provisional: &Arc<Provisional>,
+    provisional: &Provisional,
 ) -> Result<FileAttr, Errno> {
     let mut spec = spec_at(daemon, location)?;
     let estimate = attr::estimated(&spec);
@@ -138,7 +111,7 @@ async fn stat_unmeasured(
         daemon.walks.step(location, spec.source.most_bytes());
     }
     let measured = async {
-        let opened = open_latest(daemon, location, spec, purpose, Some(provisional)).await?;
+        let opened = open_latest(daemon, location, spec, purpose).await?;
         Ok(exact(opened.map(|twin| show(twin.version, Some(twin)))))
     };
     let Some(patience) = patience else {
@@ -180,15 +153,16 @@ pub(super) async fn open(
         && (caller.pid != 0 || provisional.made.elapsed() > TRUST)
         && !daemon.tree.is_shared()
     {
-        return if provisional.pin(retry.twin.version)?.id == retry.twin.version.id {
+        let is_pinned_version =
+            provisional.pinned.get_or_init(|| retry.twin.version).id == retry.twin.version.id;
+        return if is_pinned_version {
             Ok((reader(retry.twin), FopenFlags::FOPEN_DIRECT_IO))
         } else {
             Err(Errno::ESTALE)
         };
     }
     let spec = spec_at(daemon, location)?;
-    if let Some(provisional) = provisional.filter(|provisional| provisional.pinned().is_none())
-        && provisional.prefill.get().is_none()
+    if let Some(provisional) = provisional.filter(|provisional| provisional.pinned.get().is_none())
         && spec.has_preview()
         && !daemon.tree.is_shared()
         && daemon.engine.known(&spec).is_none()
@@ -206,7 +180,7 @@ pub(super) async fn open(
             if daemon.engine.known(&spec).is_none() {
                 daemon.walks.step(location, spec.source.most_bytes());
             }
-            let latest = open_latest(daemon, location, spec, Purpose::Read, provisional);
+            let latest = open_latest(daemon, location, spec, Purpose::Read);
             caller.wait_for(latest).await?.or(Err(Errno::EIO))?
         }
     };

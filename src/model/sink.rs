@@ -34,8 +34,9 @@ type OpenSink = fn(&[Field], &Settings) -> Result<Box<dyn Sink>>;
 pub(crate) enum Cuts {
     /// As in text. The rows are cut wherever that suits the workers and the cache.
     Hidden,
-    /// As with row groups. A segment ends at [`Sink::segment_size`], and with each group of the source.
-    Visible,
+    /// As with row groups. A segment ends once [`Encoder::size`] has reached `usual` or `row_group_size`, and
+    /// with each group of the source.
+    Visible { usual: u64 },
 }
 
 /// A format, set up for one schema.
@@ -47,11 +48,6 @@ pub(crate) trait Sink: Send + Sync {
     /// What a user should know of how the table is written.
     fn notes(&self) -> Vec<String> {
         Vec::new()
-    }
-
-    /// A segment ends once [`Encoder::size`] has reached this.
-    fn segment_size(&self) -> u64 {
-        2 << 20
     }
 
     fn head(&self) -> Result<Bytes>;

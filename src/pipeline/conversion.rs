@@ -90,12 +90,6 @@ pub(crate) trait Observer: Send + Sync {
     /// Whether bytes that measuring does not need are worth making now.
     fn wants_bytes(&self) -> bool;
     fn keep(&self, segment: &Segment, bytes: Bytes);
-    fn wants_offsets(&self) -> bool {
-        false
-    }
-    /// Tells the offset of a segment as soon as all before it are measured. Only a file that states its schema
-    /// gets this, and if the measure starts again its layout may not bear it out.
-    fn place(&self, _segment: &Segment) {}
     fn progress(&self, done: u64, total: u64);
 }
 

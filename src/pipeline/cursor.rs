@@ -13,6 +13,9 @@ use crate::model::{
 };
 use crate::settings::Settings;
 
+/// The text of one segment, where cuts are hidden.
+const TEXT_SEGMENT: u64 = 2 << 20;
+
 /// A sink, and the way from a source's columns to those that it takes.
 pub(super) struct Target {
     pub format: &'static SinkFormat,
@@ -62,8 +65,9 @@ impl Target {
         // A batch's cells should stay in the processor's cache until they are laid out.
         let batch_rows = (16_384 / schema.len().max(1)).clamp(128, 1024) as u64;
         let (segment_size, batch_rows) = match format.cuts {
-            Cuts::Visible if is_cut_to_size => (u64::MAX, u64::MAX),
-            _ => (sink.segment_size(), batch_rows),
+            Cuts::Hidden => (TEXT_SEGMENT, batch_rows),
+            Cuts::Visible { .. } if is_cut_to_size => (u64::MAX, u64::MAX),
+            Cuts::Visible { usual } => (settings.row_group_size.unwrap_or(usual), batch_rows),
         };
         Ok(Arc::new(Self {
             format,

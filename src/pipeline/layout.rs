@@ -71,7 +71,7 @@ pub(super) struct Slice {
 }
 
 impl Segment {
-    pub(super) fn literal(bytes: Bytes) -> Self {
+    fn literal(bytes: Bytes) -> Self {
         let (len, key) = (bytes.len() as u64, Digest::of_bytes(&bytes));
         Self {
             offset: 0,

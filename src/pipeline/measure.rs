@@ -6,12 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 
 use super::checkpoint::Goal;
 use super::conversion::{Conversion, Measure};
 use super::layout::{Layout, Origin, between_head_and_tail, place};
-use super::offsets::Offsets;
 use super::render::Renderer;
 use super::slices::{Measured, measure_slice};
 use super::survey::{EarlyGroups, survey};
@@ -34,7 +32,7 @@ pub(crate) async fn measure(conversion: &Conversion, measure: &Measure) -> Resul
     let mut in_nanos = conversion.in_nanos();
     loop {
         let renderer = Arc::new(Renderer::open(conversion, &plan, &in_nanos)?);
-        let pass = Pass::new(&renderer, conversion, measure)?;
+        let pass = Pass::new(&renderer, conversion, measure);
         let measured = pass.measure_groups(std::mem::take(&mut early)).await;
         // A sink takes timestamps of any precision as microseconds, until a value has shown otherwise.
         let finer = std::mem::take(&mut *renderer.target.finer_leaves.lock());
@@ -66,7 +64,7 @@ fn assemble(
     report.rows = total_rows(&renderer.groups);
     report.row_groups = match renderer.target.format.cuts {
         Cuts::Hidden => renderer.groups.len(),
-        Cuts::Visible => measured.len(),
+        Cuts::Visible { .. } => measured.len(),
     } as u64;
     let (body, metadata): (Vec<_>, Vec<_>) =
         measured.into_iter().map(|one| (one.segment, one.metadata)).unzip();
@@ -99,24 +97,17 @@ struct Pass {
     weight: u64,
     total_rows: u64,
     rows_done: AtomicU64,
-    /// A part does not know where it starts, and most groups of a text are measured by its survey.
-    offsets: Option<Mutex<Offsets>>,
 }
 
 impl Pass {
-    fn new(renderer: &Arc<Renderer>, conversion: &Conversion, measure: &Measure) -> Result<Arc<Self>> {
-        let has_offsets = measure.observer.wants_offsets()
-            && conversion.part_of.is_none()
-            && conversion.from.text_reader().is_none();
-        let head = has_offsets.then(|| renderer.target.sink.head()).transpose()?;
-        Ok(Arc::new(Self {
+    fn new(renderer: &Arc<Renderer>, conversion: &Conversion, measure: &Measure) -> Arc<Self> {
+        Arc::new(Self {
             renderer: renderer.clone(),
             measure: measure.clone(),
             weight: conversion.input.len().saturating_mul(4).clamp(LIGHT, HEAVY),
             total_rows: total_rows(&renderer.groups),
             rows_done: AtomicU64::new(0),
-            offsets: head.map(|head| Offsets::after_head(head.len() as u64).into()),
-        }))
+        })
     }
 
     /// The segments of all groups, in order.
@@ -134,16 +125,14 @@ impl Pass {
             by_group.push(slices);
         }
         let left: Vec<usize> = (0..groups.len()).filter(|&group| by_group[group].is_empty()).collect();
-        let pieces = left.into_iter().flat_map(|group| self.pieces(group)).enumerate();
-        let tasks = pieces.map(|(number, piece)| {
-            self.measure.queue.spawn(self.weight, self.clone().measure_piece(number, piece))
-        });
+        let pieces = left.into_iter().flat_map(|group| self.pieces(group));
+        let tasks =
+            pieces.map(|piece| self.measure.queue.spawn(self.weight, self.clone().measure_piece(piece)));
         let take = |(group, slices): (usize, Vec<Measured>)| {
             by_group[group].extend(slices);
             Ok(())
         };
         self.measure.queue.in_order(tasks, take).await?;
-        self.tell_last_offsets().await?;
         Ok(by_group.into_iter().flatten().collect())
     }
 
@@ -160,12 +149,12 @@ impl Pass {
             .map(move |start| Piece { group, rows: start..rows.min(start + piece_rows) })
     }
 
-    async fn measure_piece(self: Arc<Self>, number: usize, piece: Piece) -> Result<(usize, Vec<Measured>)> {
+    async fn measure_piece(self: Arc<Self>, piece: Piece) -> Result<(usize, Vec<Measured>)> {
         let Self { renderer, measure, .. } = &*self;
         // Where a decoder ends its batches may depend on what it has read, and so would visible cuts.
         let mut cursor = match renderer.target.format.cuts {
             Cuts::Hidden => renderer.cursor_at(piece.group, piece.rows.start)?,
-            Cuts::Visible => renderer.new_cursor(piece.group, piece.rows.start)?,
+            Cuts::Visible { .. } => renderer.new_cursor(piece.group, piece.rows.start)?,
         };
         let group_key = renderer.source.group_key(piece.group);
         let (mut slices, mut bytes_this_turn) = (Vec::new(), 0);
@@ -177,38 +166,11 @@ impl Pass {
             let start = cursor.row;
             let measured = measure_slice(&mut cursor, piece.rows.end, group_key, &renderer.target, measure)?;
             let rows = cursor.row - start;
-            let rows_done = self.rows_done.fetch_add(rows, Relaxed) + rows;
-            measure.observer.progress(rows_done, self.total_rows);
-            if let Some(offsets) = &self.offsets {
-                offsets.lock().add(number, measured.segment.clone(), cursor.row == piece.rows.end);
-            }
-            // What the very last segment has held up is shared out among all workers.
-            if rows_done < self.total_rows {
-                self.tell_offsets();
-            }
+            measure.observer.progress(self.rows_done.fetch_add(rows, Relaxed) + rows, self.total_rows);
             bytes_this_turn += measured.size;
             slices.push(measured);
         }
         renderer.put_back(cursor);
         Ok((piece.group, slices))
-    }
-
-    fn tell_offsets(&self) {
-        while let Some(segment) = self.offsets.as_ref().and_then(|offsets| offsets.lock().take_placed()) {
-            self.measure.observer.place(&segment);
-        }
-    }
-
-    async fn tell_last_offsets(self: &Arc<Self>) -> Result<()> {
-        let left = self.offsets.as_ref().map_or(0, |offsets| offsets.lock().placed());
-        let queue = &self.measure.queue;
-        let tasks = (0..left.min(queue.threads())).map(|_| {
-            let pass = self.clone();
-            queue.spawn(LIGHT, async move {
-                pass.tell_offsets();
-                Ok(())
-            })
-        });
-        queue.in_order(tasks, Ok).await
     }
 }

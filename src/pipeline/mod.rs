@@ -10,7 +10,6 @@ mod cursor;
 mod decoders;
 mod layout;
 mod measure;
-mod offsets;
 mod render;
 mod slices;
 mod stream;

@@ -11,6 +11,7 @@ use super::testing::{check_any_text, conversion, kind, layout, twin, values};
 use super::*;
 use crate::digest::Digest;
 use crate::error::Fault;
+use crate::format::Format;
 use crate::model::{CONVERTER_VERSION, MAX_DEPTH, check_outline};
 
 fn seeded(cases: u32) -> Config {
@@ -283,17 +284,15 @@ fn the_converter_version_rises_when_a_twins_bytes_change() {
     let text = (0..30_000).map(|n| {
         format!("{n},{},{}.25,2024-01-{:02},word {}\n", n * 7919 % 100_003, n % 50, n % 28 + 1, n % 4000)
     });
-    let (parquet, _) = twin(&conversion(
-        ("a,b,c,d,e\n".to_owned() + &text.collect::<String>()).as_bytes(),
-        kind("csv"),
-        &[],
-    ))
-    .unwrap();
-    let (csv, _) =
-        twin(&conversion(include_bytes!("../../examples/data/stations.parquet"), kind("parquet"), &[]))
-            .unwrap();
+    let csv = "a,b,c,d,e\n".to_owned() + &text.collect::<String>();
+    let (parquet, _) = twin(&conversion(csv.as_bytes(), kind("csv"), &[])).unwrap();
+    let sources = [&parquet[..], include_bytes!("../../examples/data/stations.parquet")];
+    let twins = Format::all().flat_map(|to| {
+        sources.map(|source| twin(&Conversion { to, ..conversion(source, kind("parquet"), &[]) }).unwrap().0)
+    });
+    let twins: Vec<_> = twins.collect();
     assert_eq!(
-        (CONVERTER_VERSION, Digest::of(&(parquet, csv)).to_string().as_str()),
-        (6, "8770697babfccf013ac723ef67024e86")
+        (CONVERTER_VERSION, Digest::of(&(parquet, twins)).to_string().as_str()),
+        (6, "bfc1e0aa6f3c5bc49c1d94bc61b039e7")
     );
 }

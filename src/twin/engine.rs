@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::body::Body;
 use super::growth::{self, Growing};
-use super::measure::{self, MeasureTask, Measured, Outlet};
+use super::measure::{self, MeasureTask, Measured};
 use super::preview::Preview;
 use super::resources::Resources;
 use super::segments::Twin;
@@ -134,24 +134,13 @@ impl Engine {
         purpose: Purpose,
         if_replaced: IfReplaced,
     ) -> Result<Arc<Twin>> {
-        self.open_into(spec, purpose, if_replaced, None).await
-    }
-
-    /// The same with an `outlet`, which is used if this call starts a measure.
-    pub async fn open_into(
-        self: &Arc<Self>,
-        spec: Spec,
-        purpose: Purpose,
-        if_replaced: IfReplaced,
-        outlet: Option<Weak<dyn Outlet>>,
-    ) -> Result<Arc<Twin>> {
         if let Some(version) = self.known(&spec).transpose()?
             && let Some(twin) = self.already_open(&version).or_else(|| self.reopen(&spec))
         {
             return Ok(twin);
         }
         loop {
-            match self.wait_for_measure(&spec, purpose, if_replaced, outlet.clone()).await {
+            match self.wait_for_measure(&spec, purpose, if_replaced).await {
                 // It was given up just before this caller came.
                 Err(Fault::Superseded) if if_replaced == IfReplaced::Finish => {}
                 result => return result,
@@ -203,7 +192,6 @@ impl Engine {
         spec: &Spec,
         purpose: Purpose,
         if_replaced: IfReplaced,
-        outlet: Option<Weak<dyn Outlet>>,
     ) -> Result<Arc<Twin>> {
         let spec_key = spec.key();
         let is_close_enough = |task: &MeasureTask| {
@@ -220,7 +208,7 @@ impl Engine {
         drop(running);
         let priority = if purpose == Purpose::Ahead { Priority::ReadAhead } else { Priority::Awaited };
         let waiter = self.measures.join(key, &self.resources.pool.queue(priority), LIGHT, |queue| {
-            let task = MeasureTask::new(self.resources.clone(), spec.clone(), outlet);
+            let task = MeasureTask::new(self.resources.clone(), spec.clone());
             task.has_reader.store(purpose != Purpose::Size, Relaxed);
             let (engine, queue) = (self.clone(), queue.clone());
             (task.clone(), async move { engine.finish(&task.spec, guarded(task.run(&queue)).await) })

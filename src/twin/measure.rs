@@ -1,7 +1,7 @@
 //! One measure under way, from the spec to the open twin.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
@@ -34,12 +34,6 @@ use crate::pool::JobQueue;
 const FIRST_LOOK: Duration = Duration::from_millis(50);
 const LONGEST_LOOK: Duration = Duration::from_millis(800);
 
-/// Holds a twin's first segments for its reader, in place of the memory cache.
-pub(crate) trait Outlet: Send + Sync {
-    /// Returns whether it has taken the segment. See [`Observer::place`].
-    fn take(&self, segment: &Segment, bytes: &[u8]) -> bool;
-}
-
 pub(super) struct MeasureTask {
     resources: Arc<Resources>,
     pub spec: Spec,
@@ -49,8 +43,7 @@ pub(super) struct MeasureTask {
     pub has_reader: AtomicBool,
     /// The callers that want it finished even if its source is removed or replaced.
     pub insisting: Gauge,
-    outlet: Option<Weak<dyn Outlet>>,
-    /// The bytes that it has put in the memory cache, with those that went on to the outlet.
+    /// The bytes that it has put in the memory cache.
     kept_in_memory: AtomicU64,
     /// The segments that it has put on disk. It takes them back unless it ends with a version that lasts.
     put_on_disk: Mutex<Vec<Digest>>,
@@ -99,7 +92,7 @@ pub(super) fn version(
 }
 
 impl MeasureTask {
-    pub fn new(resources: Arc<Resources>, spec: Spec, outlet: Option<Weak<dyn Outlet>>) -> Arc<Self> {
+    pub fn new(resources: Arc<Resources>, spec: Spec) -> Arc<Self> {
         Arc::new(Self {
             resources,
             spec,
@@ -107,7 +100,6 @@ impl MeasureTask {
             progress: Fraction::default(),
             has_reader: AtomicBool::new(false),
             insisting: Gauge::default(),
-            outlet,
             kept_in_memory: AtomicU64::new(0),
             put_on_disk: Mutex::default(),
         })
@@ -234,21 +226,6 @@ impl Observer for MeasureTask {
                 self.put_on_disk.lock().push(key);
             }
             disk.put_later(EntryKind::Segment, key, bytes);
-        }
-    }
-
-    fn wants_offsets(&self) -> bool {
-        self.outlet.is_some()
-    }
-
-    fn place(&self, segment: &Segment) {
-        let Resources { memory, counters, .. } = &*self.resources;
-        if let Some(outlet) = self.outlet.as_ref().and_then(Weak::upgrade)
-            && let Some(bytes) = memory.get::<Bytes>(segment.key)
-            && outlet.take(segment, &bytes)
-        {
-            counters.served_bytes.fetch_add(segment.len, Relaxed);
-            memory.remove(segment.key);
         }
     }
 

@@ -30,7 +30,6 @@ mod status;
 mod version;
 
 pub(crate) use self::engine::{Engine, IfReplaced, Purpose};
-pub(crate) use self::measure::Outlet;
 pub(crate) use self::part_list::{DeclaredColumn, Part, PartList, Table};
 pub(crate) use self::preview::Preview;
 pub(crate) use self::reader::Reader;

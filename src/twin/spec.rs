@@ -72,16 +72,9 @@ impl Spec {
 
     /// Whether the start of the twin can be made with no measure.
     pub fn has_preview(&self) -> bool {
-        self.to.sink().cuts == Cuts::Hidden && self.is_of_typed_file()
-    }
-
-    /// Whether an [`Outlet`](super::Outlet) can save its segments the way through the caches.
-    pub fn suits_outlet(&self) -> bool {
-        !self.to.sink().cache_on_disk && self.is_of_typed_file()
-    }
-
-    fn is_of_typed_file(&self) -> bool {
-        self.source.kind.text_reader().is_none() && self.table.is_none()
+        self.to.sink().cuts == Cuts::Hidden
+            && self.source.kind.text_reader().is_none()
+            && self.table.is_none()
     }
 
     /// The most bytes that measuring it can have to go through.

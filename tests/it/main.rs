@@ -26,7 +26,6 @@ mod memory;
 mod model;
 mod names;
 mod observe;
-mod prefill;
 mod real;
 mod refusals;
 mod released;

@@ -155,6 +155,23 @@ fn a_shell_that_was_told_an_estimate_still_reads_the_whole_twin() {
     assert!(copied == site.converted("a.csv", &[]));
 }
 
+/// An overlay keeps the size that its own lookup saw, and `copy_file_range` stops there.
+#[test]
+fn a_cold_twin_is_copied_whole_within_an_overlay() {
+    if !is_root("overlays") {
+        return;
+    }
+    let csv = table(30_000, 6);
+    let mut site = Site::with(&[("a.parquet", &parquet_of(&csv, &[]))]).mount("");
+    site.unmount_later(&["merged", "layers"]);
+    site.run("mkdir layers merged; mount -t tmpfs tmpfs layers; mkdir layers/upper layers/work");
+    site.run("mount -t overlay -o lowerdir=mnt,upperdir=layers/upper,workdir=layers/work overlay merged");
+    let twin = File::open(site.path("merged/a.csv")).unwrap();
+    let copy = File::create(site.path("merged/copy")).unwrap();
+    while rustix::fs::copy_file_range(&twin, None, &copy, None, 1 << 30).unwrap() > 0 {}
+    assert!(fs::read(site.path("merged/copy")).unwrap() == csv);
+}
+
 #[test]
 fn a_twin_has_its_sources_owner_and_read_bits_and_keeps_its_inode_number() {
     let site = Site::with(&[("a.csv", &table(1000, 0))]).mount("");
@@ -184,4 +201,33 @@ fn the_source_folder_is_never_written_to() {
         assert_refused(&site.sh(write), &["Read-only"]);
     }
     assert_eq!(state(&site), before);
+}
+
+/// Row groups of INT96 timestamps in whole microseconds, and then one that has a nanosecond.
+fn with_late_nanosecond() -> Vec<u8> {
+    use parquet::data_type::{Int96, Int96Type};
+    use parquet::file::{properties::WriterProperties, writer::SerializedFileWriter};
+
+    let schema = parquet::schema::parser::parse_message_type("message m { required int96 at; }").unwrap();
+    let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), properties.into()).unwrap();
+    let micros: Vec<u32> = (0..40_000).map(|n| n * 1000).collect();
+    for nanos in [&micros[..]; 6].into_iter().chain([&[1][..]]) {
+        let values: Vec<Int96> = nanos.iter().map(|&nanos| vec![nanos, 0, 2_460_000].into()).collect();
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int96Type>().write_batch(&values, None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn a_measure_that_starts_again_in_nanoseconds_serves_nothing_that_it_cached_before() {
+    // This cache has room for the segments of the first pass, and for none of the second.
+    let site =
+        Site::with(&[("a.parquet", &with_late_nanosecond())]).mount("--cache-size 2MiB --disk-cache 0");
+    site.run("$TWINFS convert data/a.parquet -o a.arrow");
+    assert!(site.read("a.arrow") == fs::read(site.path("a.arrow")).unwrap());
 }

@@ -19,6 +19,8 @@ const EXTENSION_NAME: &str = "ARROW:extension:name";
 const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 /// Of each buffer in a twin, as the format recommends.
 const ALIGNMENT: usize = 64;
+/// The bytes of a record batch in a twin.
+const USUAL_BATCH: u64 = 8 << 20;
 
 pub(super) static SOURCE: SourceFormat = SourceFormat {
     name: NAME,
@@ -36,7 +38,7 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
 
 pub(super) static SINK: SinkFormat = SinkFormat {
     extension: ".arrow",
-    cuts: Cuts::Visible,
+    cuts: Cuts::Visible { usual: USUAL_BATCH },
     cache_on_disk: false,
     usual_size: 115,
     keys: &["row_group_size"],

@@ -30,7 +30,7 @@ pub(super) static SOURCE: SourceFormat = SourceFormat {
 pub(super) static SINK: SinkFormat = SinkFormat {
     extension: ".parquet",
     // Values in memory take about twice the bytes of the same rows as text.
-    cuts: Cuts::Visible,
+    cuts: Cuts::Visible { usual: 32 << 20 },
     cache_on_disk: true,
     usual_size: 33,
     keys: &["compression", "row_group_size", "bloom_filter", "profile"],

@@ -14,7 +14,7 @@ use bytes::Bytes;
 
 use self::array::Array;
 use self::metadata::BatchSize;
-use super::{ALIGNMENT, MAGIC};
+use super::{ALIGNMENT, MAGIC, USUAL_BATCH};
 use crate::digest::serialized;
 use crate::error::{Fault, Result};
 use crate::memory;
@@ -23,29 +23,21 @@ use crate::model::{
 };
 use crate::settings::Settings;
 
-/// A smaller record batch is quicker to make, since its memory is soon used again. But readers pay for each of its arrays.
-const BATCH_FOR_EACH_LEAF: u64 = 256 << 10;
-const SMALLEST_BATCH: u64 = 2 << 20;
-const LARGEST_BATCH: u64 = 8 << 20;
-
 struct ArrowSink {
     schema: Arc<[Field]>,
-    batch_size: u64,
     notes: Vec<String>,
 }
 
-pub(super) fn open(schema: &[Field], settings: &Settings) -> Result<Box<dyn Sink>> {
+pub(super) fn open(schema: &[Field], _: &Settings) -> Result<Box<dyn Sink>> {
     check_no_empty_struct(schema)?;
     let mut notes = Vec::new();
     for leaf in leaves(schema) {
         notes.extend(types::note(&leaf)?);
     }
     notes.dedup();
-    let usual = (leaves(schema).len() as u64 * BATCH_FOR_EACH_LEAF).clamp(SMALLEST_BATCH, LARGEST_BATCH);
-    let batch_size = settings.row_group_size.unwrap_or(usual);
     let mut schema = standard_nesting(schema);
     retype(&mut schema, |_, leaf| types::writable(leaf));
-    Ok(Box::new(ArrowSink { schema: schema.into(), batch_size, notes }))
+    Ok(Box::new(ArrowSink { schema: schema.into(), notes }))
 }
 
 impl Sink for ArrowSink {
@@ -57,10 +49,6 @@ impl Sink for ArrowSink {
         self.notes.clone()
     }
 
-    fn segment_size(&self) -> u64 {
-        self.batch_size
-    }
-
     fn head(&self) -> Result<Bytes> {
         let mut out = [MAGIC, b"\0\0"].concat();
         metadata::put_schema_message(&mut out, &self.schema);
@@ -70,7 +58,6 @@ impl Sink for ArrowSink {
     fn encoder(&self) -> Result<Box<dyn Encoder>> {
         Ok(Box::new(BatchEncoder {
             schema: self.schema.clone(),
-            likely_size: self.batch_size.min(LARGEST_BATCH),
             columns: Vec::new(),
             rows: 0,
             output: Output::Length,
@@ -86,7 +73,6 @@ impl Sink for ArrowSink {
 
 struct BatchEncoder {
     schema: Arc<[Field]>,
-    likely_size: u64,
     /// Empty between two segments, so that an idle encoder holds nothing.
     columns: Vec<Array>,
     rows: usize,
@@ -100,18 +86,17 @@ impl Encoder for BatchEncoder {
     }
 
     fn push(&mut self, batch: &mut Batch, rows: usize) -> Result<()> {
-        // A batch that gets this large most likely gets full. Doubling would copy it several times.
-        let large = self.likely_size / 32;
-        let was_small = self.size() < large;
+        /// A batch that gets this large most likely gets to the usual size. Doubling would copy it several times.
+        const LARGE: u64 = USUAL_BATCH / 32;
+        let was_small = self.size() < LARGE;
         self.rows += rows;
         let mut leaves = &mut batch[..];
         for (column, field) in self.columns.iter_mut().zip(self.schema.iter()) {
             let pushed = column.push(&mut leaves, self.rows);
             pushed.map_err(|problem| Fault::Value { column: field.name.clone(), problem: problem.into() })?;
         }
-        if was_small && self.size() >= large {
-            let factor = (self.likely_size / self.size()) as usize;
-            self.columns.iter_mut().for_each(|column| column.reserve(factor));
+        if was_small && let size @ LARGE.. = self.size() {
+            self.columns.iter_mut().for_each(|column| column.reserve((USUAL_BATCH / size) as usize));
         }
         Ok(())
     }

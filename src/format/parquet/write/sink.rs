@@ -16,11 +16,8 @@ use crate::model::{
 };
 use crate::settings::{Profile, Settings};
 
-const USUAL_ROW_GROUP: u64 = 32 << 20;
-
 struct ParquetSink {
     file: Arc<FileSpec>,
-    row_group_size: u64,
     notes: Vec<String>,
 }
 
@@ -38,8 +35,7 @@ pub(in crate::format::parquet) fn open(schema: &[Field], settings: &Settings) ->
     let filtered = names::find("bloom_filter", settings.bloom_filter.iter(), &given, &mut notes);
     let filtered = filtered.into_iter().flatten().map(|at| schema[at].name.clone()).collect();
     let file = FileSpec { leaves: leaves(&schema), schema, codec: settings.compression, filtered };
-    let row_group_size = settings.row_group_size.unwrap_or(USUAL_ROW_GROUP);
-    Ok(Box::new(ParquetSink { file: Arc::new(file), row_group_size, notes }))
+    Ok(Box::new(ParquetSink { file: Arc::new(file), notes }))
 }
 
 impl Sink for ParquetSink {
@@ -49,10 +45,6 @@ impl Sink for ParquetSink {
 
     fn notes(&self) -> Vec<String> {
         self.notes.clone()
-    }
-
-    fn segment_size(&self) -> u64 {
-        self.row_group_size
     }
 
     fn head(&self) -> Result<Bytes> {
