@@ -155,20 +155,21 @@ fn a_shell_that_was_told_an_estimate_still_reads_the_whole_twin() {
     assert!(copied == site.converted("a.csv", &[]));
 }
 
-/// An overlay keeps the size that its own lookup saw, and `copy_file_range` stops there.
+/// An overlay keeps the size that its own lookup saw, and `copy_file_range` would stop there.
 #[test]
-fn a_cold_twin_is_copied_whole_within_an_overlay() {
+fn within_an_overlay_a_warm_twin_is_copied_whole_and_a_cold_one_is_refused() {
     if !is_root("overlays") {
         return;
     }
     let csv = table(30_000, 6);
-    let mut site = Site::with(&[("a.parquet", &parquet_of(&csv, &[]))]).mount("");
+    let parquet = parquet_of(&csv, &[]);
+    let mut site = Site::with(&[("cold.parquet", &parquet), ("warm.parquet", &parquet)]).mount("");
     site.unmount_later(&["merged", "layers"]);
+    site.run("$TWINFS warm mnt/warm.csv");
     site.run("mkdir layers merged; mount -t tmpfs tmpfs layers; mkdir layers/upper layers/work");
     site.run("mount -t overlay -o lowerdir=mnt,upperdir=layers/upper,workdir=layers/work overlay merged");
-    let twin = File::open(site.path("merged/a.csv")).unwrap();
-    let copy = File::create(site.path("merged/copy")).unwrap();
-    while rustix::fs::copy_file_range(&twin, None, &copy, None, 1 << 30).unwrap() > 0 {}
+    assert_eq!(File::open(site.path("merged/cold.csv")).unwrap_err().raw_os_error(), Some(libc::ESTALE));
+    fs::copy(site.path("merged/warm.csv"), site.path("merged/copy")).unwrap();
     assert!(fs::read(site.path("merged/copy")).unwrap() == csv);
 }
 
