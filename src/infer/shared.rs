@@ -85,4 +85,11 @@ impl SharedSchema {
         let widened = self.widened.iter().map(|(name, domain)| (name, domain.kind()));
         Digest::of(&(columns.collect::<Vec<_>>(), widened.collect::<Vec<_>>()))
     }
+
+    /// The same for a member whose `settings` may differ from the others', so that it reads the evidence in its own way.
+    pub fn key_for_part(&self, settings: &Settings) -> Digest {
+        let reading = |column: &SharedColumn| decide(&column.evidence, self.proofs, None, settings).reading;
+        let for_pins = (!settings.types.is_empty()).then_some(self.proofs);
+        Digest::of(&(self.key(), self.columns.iter().map(reading).collect::<Vec<_>>(), for_pins))
+    }
 }

@@ -72,6 +72,17 @@ pub(crate) trait SurveyListener: Send + Sync {
     fn checkpoint(&self, state: Bytes);
 }
 
+/// For a survey that only tries something out.
+pub(crate) struct NoListener;
+
+impl SurveyListener for NoListener {
+    fn progress(&self, _: u64, _: u64) {}
+
+    fn offer(&self, _: Digest, _: &[Field], _: u64, _: Box<dyn Decoder>) {}
+
+    fn checkpoint(&self, _: Bytes) {}
+}
+
 pub(crate) struct Surveyed {
     pub plan: Bytes,
     /// Its rows and row groups are left for the pipeline to fill in.

@@ -230,13 +230,14 @@ impl Engine {
     }
 
     fn finish(&self, spec: &Spec, result: Result<Measured>) -> Result<Arc<Twin>> {
-        let Measured { twin, is_provisional, typed_key } = result.map_err(|fault| self.fail(spec, fault))?;
-        let is_unfinished = twin.is_unfinished();
-        let is_provisional = is_provisional || is_unfinished;
+        let Measured { twin, is_provisional, is_replaced, typed_key } =
+            result.map_err(|fault| self.fail(spec, fault))?;
+        let is_passing = twin.is_unfinished() || is_replaced;
+        let is_provisional = is_provisional || is_passing;
         let twin = self.share(twin);
         let grown = twin.has_grown().then(|| twin.clone());
         let _held_before = self.growing.lock().replace(spec, grown);
-        self.resources.outcomes.record(&spec.name, (typed_key, spec.edited), Ok(twin.version), is_unfinished);
+        self.resources.outcomes.record(&spec.name, (typed_key, spec.edited), Ok(twin.version), is_passing);
         self.resources.outcomes.record(
             &spec.name,
             (spec.key(), spec.edited),

@@ -33,6 +33,8 @@ pub(super) struct MeasuredFolder {
     pub is_new: bool,
     /// Some part lacks a last record that is still being written.
     pub is_unfinished: bool,
+    /// Some part is not the file that was listed.
+    pub is_replaced: bool,
 }
 
 pub(super) async fn measure(
@@ -44,7 +46,7 @@ pub(super) async fn measure(
 ) -> Result<MeasuredFolder> {
     let key = layout_key(spec, table);
     if let Some(layout) = resources.load(key) {
-        return Ok(MeasuredFolder { layout, is_new: false, is_unfinished: false });
+        return Ok(MeasuredFolder { layout, is_new: false, is_unfinished: false, is_replaced: false });
     }
     let schema = FolderSchema::of(table, &spec.source, resources, queue).await?;
     let (parts, mut in_nanos) = (&table.list.parts, BTreeSet::new());
@@ -52,6 +54,7 @@ pub(super) async fn measure(
         let table_key = Digest::of(&(&schema.fields, &*spec.source.settings, &in_nanos, spec.to));
         let read = |part: &Part| {
             let shared = part.source.kind.shared_typing().map(|_| schema.shared.clone());
+            let shared_key = shared.as_ref().map(|shared| shared.key_for_part(&part.source.settings));
             let part_of = schema.constants(part).map(|constants| PartOf {
                 schema: schema.fields.clone(),
                 constants,
@@ -66,6 +69,7 @@ pub(super) async fn measure(
                     part_of: Arc::new(part_of?),
                     table_key,
                     shared,
+                    shared_key,
                     observer,
                     resources: &resources,
                     queue: &queue,
@@ -73,10 +77,12 @@ pub(super) async fn measure(
                 let found = Source::read(&source, to, &pass, &resources, &queue).await?;
                 let state = if found.source.is_unfinished() {
                     PartState::Unfinished
+                } else if found.source.has_replaced(&source) {
+                    PartState::Replaced
                 } else if found.source.seen.stamp.is_same_version(&source.stamp) {
                     PartState::AsListed
                 } else {
-                    PartState::Changed
+                    PartState::Grown
                 };
                 Ok((MeasuredPart { layout: found.output, constants: pass.part_of.constants.clone() }, state))
             }
@@ -108,10 +114,11 @@ pub(super) async fn measure(
         )?);
         match worst {
             PartState::AsListed => resources.store(key, &layout, Keep::OnDisk),
-            PartState::Changed => resources.store(key, &layout, Keep::InMemory),
-            PartState::Unfinished => {}
+            PartState::Grown => resources.store(key, &layout, Keep::InMemory),
+            PartState::Replaced | PartState::Unfinished => {}
         }
-        return Ok(MeasuredFolder { layout, is_new: true, is_unfinished: worst == PartState::Unfinished });
+        let (is_unfinished, is_replaced) = (worst == PartState::Unfinished, worst == PartState::Replaced);
+        return Ok(MeasuredFolder { layout, is_new: true, is_unfinished, is_replaced });
     }
 }
 
@@ -119,7 +126,8 @@ pub(super) async fn measure(
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum PartState {
     AsListed,
-    Changed,
+    Grown,
+    Replaced,
     Unfinished,
 }
 
@@ -168,6 +176,7 @@ struct PartPass<'a> {
     part_of: Arc<PartOf>,
     table_key: Digest,
     shared: Option<Arc<SharedSchema>>,
+    shared_key: Option<Digest>,
     observer: Arc<dyn Observer>,
     resources: &'a Resources,
     queue: &'a JobQueue,
@@ -177,8 +186,7 @@ impl Pass for PartPass<'_> {
     type Output = Layout;
 
     fn key(&self, source: &SourceFile) -> Digest {
-        let shared = self.shared.as_ref().map(|shared| shared.key());
-        Digest::of(&("part", source.key(), self.table_key, &self.part_of.constants, shared))
+        Digest::of(&("part", source.key(), self.table_key, &self.part_of.constants, self.shared_key))
     }
 
     async fn run(

@@ -53,6 +53,8 @@ pub(super) struct Measured {
     pub twin: Twin,
     /// See [`Typing::is_provisional`].
     pub is_provisional: bool,
+    /// It was made from another file than its spec names. See [`Source::has_replaced`].
+    pub is_replaced: bool,
     /// See [`Spec::key_under`].
     pub typed_key: Digest,
 }
@@ -159,9 +161,10 @@ impl MeasureTask {
             }
         }
         let version = version(resources, spec, &source.seen, &layout, schema.as_ref());
+        let is_replaced = source.has_replaced(&spec.source);
         let mut twin = Twin::new(resources, Body::File(source), spec.to, version, layout);
         twin.sibling_remarks = remarks;
-        Ok(Measured { twin, is_provisional, typed_key: spec.key_under(schema.as_ref()) })
+        Ok(Measured { twin, is_provisional, is_replaced, typed_key: spec.key_under(schema.as_ref()) })
     }
 
     async fn typed_layout(
@@ -174,14 +177,14 @@ impl MeasureTask {
             Some(siblings) => siblings.typing(&spec.source, own_lag, resources, queue, progress).await?,
             None => Typing::default(),
         };
-        let pass = LayoutPass { task: self, queue, schema: typing.schema.as_ref() };
+        let pass = LayoutPass { task: self, queue, typing: &typing };
         let found = Source::read(&spec.source, spec.to, &pass, resources, queue).await?;
         Ok((typing, found))
     }
 
     async fn measure_folder(self: &Arc<Self>, table: &Arc<Table>, queue: &JobQueue) -> Result<Measured> {
         let Self { resources, spec, .. } = &**self;
-        let MeasuredFolder { layout, is_new, is_unfinished } =
+        let MeasuredFolder { layout, is_new, is_unfinished, is_replaced } =
             folder::measure(spec, table, resources, queue, self.clone()).await?;
         if is_new {
             self.log(&layout, &[]);
@@ -190,7 +193,7 @@ impl MeasureTask {
         let version = version(resources, spec, &spec.source, &layout, None);
         let body = Body::Folder { folder: spec.source.clone(), table: table.clone(), is_unfinished };
         let twin = Twin::new(resources, body, spec.to, version, layout);
-        Ok(Measured { twin, is_provisional: false, typed_key: spec.key() })
+        Ok(Measured { twin, is_provisional: false, is_replaced, typed_key: spec.key() })
     }
 
     fn log(&self, layout: &Layout, on_siblings: &[String]) {
@@ -248,14 +251,19 @@ impl Drop for MeasureTask {
 struct LayoutPass<'a> {
     task: &'a Arc<MeasureTask>,
     queue: &'a JobQueue,
-    schema: Option<&'a GroupSchema>,
+    typing: &'a Typing,
 }
 
 impl Pass for LayoutPass<'_> {
     type Output = Layout;
 
     fn key(&self, source: &SourceFile) -> Digest {
-        layout_key(source, self.task.spec.to, self.schema)
+        layout_key(source, self.task.spec.to, self.typing.schema.as_ref())
+    }
+
+    /// The key has the types that were known, and rows that were appended since may have changed them.
+    fn fits_key(&self, layout: &Layout) -> bool {
+        self.typing.schema.is_none() || !self.typing.is_outdated_by(&layout.report)
     }
 
     async fn run(
@@ -269,7 +277,7 @@ impl Pass for LayoutPass<'_> {
             queue: self.queue.clone(),
             observer: self.task.clone(),
             salt: self.key(source),
-            shared_schema: self.schema.map(|schema| schema.shared.clone()),
+            shared_schema: self.typing.schema.as_ref().map(|schema| schema.shared.clone()),
             is_growing,
         };
         pipeline::measure(conversion, &measure).await

@@ -62,6 +62,11 @@ pub(super) trait Pass: Sync {
         Keep::after_pass_over(source.most_bytes())
     }
 
+    /// Whether `output` is what its key stands for. If not, it is used once and never cached.
+    fn fits_key(&self, _output: &Self::Output) -> bool {
+        true
+    }
+
     /// Returns the output and, for a source of text, every stretch of it that was read. With `is_growing`
     /// the source is being appended to, so its last record may be unfinished.
     fn run(
@@ -209,6 +214,12 @@ impl Source {
         }
     }
 
+    /// Whether it is neither the version that was `wanted` nor a longer one. That version may get its name back, as
+    /// when a link is turned, so nothing found here may be kept under its key.
+    pub fn has_replaced(&self, wanted: &SourceFile) -> bool {
+        !self.seen.stamp.is_same_version(&wanted.stamp) && !self.seen.stamp.has_grown_since(&wanted.stamp)
+    }
+
     pub fn has_grown(&self) -> bool {
         self.change() == Change::Grew
     }
@@ -281,6 +292,7 @@ impl Source {
                 Ok(output) => {
                     let output = Arc::new(output);
                     match (source.is_unfinished, source.change()) {
+                        _ if !pass.fits_key(&output) => {}
                         (true, _) => resources.store(unfinished_key, &output, Keep::InMemory),
                         (false, Change::None) => resources.store(key, &output, pass.keep(&source.seen)),
                         (false, _) => resources.store(key, &output, Keep::InMemory),

@@ -36,6 +36,7 @@ mod slow;
 mod soak;
 mod source_fs;
 mod spellings;
+mod stale;
 mod support;
 mod tables;
 mod users;

@@ -203,32 +203,3 @@ fn the_source_folder_is_never_written_to() {
     }
     assert_eq!(state(&site), before);
 }
-
-/// Row groups of INT96 timestamps in whole microseconds, and then one that has a nanosecond.
-fn with_late_nanosecond() -> Vec<u8> {
-    use parquet::data_type::{Int96, Int96Type};
-    use parquet::file::{properties::WriterProperties, writer::SerializedFileWriter};
-
-    let schema = parquet::schema::parser::parse_message_type("message m { required int96 at; }").unwrap();
-    let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
-    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), properties.into()).unwrap();
-    let micros: Vec<u32> = (0..40_000).map(|n| n * 1000).collect();
-    for nanos in [&micros[..]; 6].into_iter().chain([&[1][..]]) {
-        let values: Vec<Int96> = nanos.iter().map(|&nanos| vec![nanos, 0, 2_460_000].into()).collect();
-        let mut group = writer.next_row_group().unwrap();
-        let mut column = group.next_column().unwrap().unwrap();
-        column.typed::<Int96Type>().write_batch(&values, None, None).unwrap();
-        column.close().unwrap();
-        group.close().unwrap();
-    }
-    writer.into_inner().unwrap()
-}
-
-#[test]
-fn a_measure_that_starts_again_in_nanoseconds_serves_nothing_that_it_cached_before() {
-    // This cache has room for the segments of the first pass, and for none of the second.
-    let site =
-        Site::with(&[("a.parquet", &with_late_nanosecond())]).mount("--cache-size 2MiB --disk-cache 0");
-    site.run("$TWINFS convert data/a.parquet -o a.arrow");
-    assert!(site.read("a.arrow") == fs::read(site.path("a.arrow")).unwrap());
-}

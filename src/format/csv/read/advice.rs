@@ -7,7 +7,7 @@ use super::objection::Outcome;
 use super::pass::Pass;
 use super::{guess, report};
 use crate::error::{Fault, Remedy, Result};
-use crate::model::Survey;
+use crate::model::{NoListener, Survey};
 use crate::settings::{ColumnType, Overrides};
 
 /// A caller waits for a fault, so its remedy is tried on no more text than this after it.
@@ -32,8 +32,8 @@ impl Trial {
     }
 
     async fn with(survey: &Survey, setting: &str) -> Result<Self> {
-        let settings = Arc::new(survey.settings.amended(setting)?);
-        let survey = Survey { settings, checkpoint: None, shared_schema: None, ..survey.clone() };
+        let (settings, listener) = (Arc::new(survey.settings.amended(setting)?), Arc::new(NoListener));
+        let survey = Survey { settings, listener, checkpoint: None, shared_schema: None, ..survey.clone() };
         Self::of(&Pass::best(&survey, ReadMode::Evidence).await?)
     }
 
