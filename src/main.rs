@@ -43,7 +43,10 @@ unsafe impl GlobalAlloc for Allocator {
             let pages = (layout.size() - head) / page * page;
             // SAFETY: all three parts lie in the block. Its memory is private and anonymous, so dropped pages read as zeros.
             unsafe {
-                let is_dropped = libc::madvise(block.add(head).cast(), pages, libc::MADV_DONTNEED) == 0;
+                // Some emulators accept the call and do nothing.
+                block.add(head).write_volatile(1);
+                let is_dropped = libc::madvise(block.add(head).cast(), pages, libc::MADV_DONTNEED) == 0
+                    && block.add(head).read_volatile() == 0;
                 let tail = if is_dropped { head + pages } else { head };
                 block.write_bytes(0, head);
                 block.add(tail).write_bytes(0, layout.size() - tail);

@@ -7,7 +7,7 @@ use super::marks::{style, styled};
 use super::quick::Quick;
 use super::*;
 use crate::settings::{ColumnType, DateOrder, NumberStyle};
-use crate::simd::{Kernel, Simd, dispatch};
+use crate::simd::{Baseline, Kernel, Simd, dispatch};
 
 type Read = fn(&[u8], Range<usize>, marks::Marks) -> Option<Quick>;
 
@@ -139,8 +139,12 @@ fn checked_run(cells: &[Vec<u8>], kind: ColumnType, read: Read) -> Option<runs::
         text.push(b",.-7"[ranges.len() % 4]);
     }
     text.extend(b"5.".repeat(32));
-    let run = dispatch(ReadRun(&text, &ranges, kind))?;
     let shown = text.escape_ascii();
+    let (best, plain) =
+        (dispatch(ReadRun(&text, &ranges, kind)), ReadRun(&text, &ranges, kind).run(Baseline));
+    let parts = |run: &runs::Run| (run.word, run.marks, run.whole, run.places);
+    assert_eq!(best.as_ref().map(parts), plain.as_ref().map(parts), "{shown}");
+    let run = best?;
     let each = ranges.into_iter().map(|cell| read(&text, cell, 0).unwrap_or_else(|| panic!("{shown}")));
     let each: Vec<Quick> = each.collect();
     assert!(each.iter().map(|quick| quick.word).eq(run.word), "{shown}");
