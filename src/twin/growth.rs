@@ -30,9 +30,9 @@ pub(super) struct Held {
     asked: Instant,
 }
 
-/// The stamp of the source of a twin, if that is of a kind that can be appended to.
+/// The stamp of the source of a twin, if that is a folder or a kind of file that can be appended to.
 pub(crate) fn stamp_of_log(spec: &Spec) -> Option<Stamp> {
-    spec.source.kind.is_lines().then_some(spec.source.stamp)
+    (spec.table.is_some() || spec.source.kind.is_lines()).then_some(spec.source.stamp)
 }
 
 pub(crate) fn has_same_rights(a: &Stamp, b: &Stamp) -> bool {

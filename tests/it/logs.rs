@@ -96,6 +96,17 @@ fn a_process_keeps_the_version_of_its_stat_until_its_next_query() {
 }
 
 #[test]
+fn a_query_keeps_its_version_of_a_folder_whose_first_part_is_no_log() {
+    let site = Site::with(&[("t/a.parquet", &parquet_of(b"n,m\n1,2\n", &[]))]).mount("");
+    site.mounted("t.csv").metadata().unwrap();
+    let first = site.read("t.csv");
+    site.write("t/b.csv", "n,m\n3,4\n");
+    std::thread::sleep(Duration::from_millis(200));
+    assert_eq!(text(&site.read("t.csv")), text(&first));
+    shows("the new part", || site.read("t.csv").ends_with(b"3,4\n"));
+}
+
+#[test]
 fn a_query_outlasts_a_rotation_and_a_truncation() {
     let rotate: fn(&Site) = |site| {
         fs::rename(site.source("a.csv"), site.source("a.csv.1")).unwrap();
