@@ -149,7 +149,7 @@ impl MeasureTask {
         }
         let (mut typing, mut found) = self.typed_layout(Lag::Allowed, queue).await?;
         // Its siblings have to learn of the new type before a reader meets it.
-        if typing.is_outdated_by(&found.output.report) {
+        if typing.is_outdated_by(&found.source.seen.stamp, &found.output.report) {
             (typing, found) = self.typed_layout(Lag::None, queue).await?;
         }
         let Typing { schema, is_provisional, remarks, .. } = typing;
@@ -262,8 +262,8 @@ impl Pass for LayoutPass<'_> {
     }
 
     /// The key has the types that were known, and rows that were appended since may have changed them.
-    fn fits_key(&self, layout: &Layout) -> bool {
-        self.typing.schema.is_none() || !self.typing.is_outdated_by(&layout.report)
+    fn fits_key(&self, source: &SourceFile, layout: &Layout) -> bool {
+        self.typing.schema.is_none() || !self.typing.is_outdated_by(&source.stamp, &layout.report)
     }
 
     async fn run(

@@ -63,7 +63,7 @@ pub(super) trait Pass: Sync {
     }
 
     /// Whether `output` is what its key stands for. If not, it is used once and never cached.
-    fn fits_key(&self, _output: &Self::Output) -> bool {
+    fn fits_key(&self, _source: &SourceFile, _output: &Self::Output) -> bool {
         true
     }
 
@@ -292,7 +292,7 @@ impl Source {
                 Ok(output) => {
                     let output = Arc::new(output);
                     match (source.is_unfinished, source.change()) {
-                        _ if !pass.fits_key(&output) => {}
+                        _ if !pass.fits_key(&source.seen, &output) => {}
                         (true, _) => resources.store(unfinished_key, &output, Keep::InMemory),
                         (false, Change::None) => resources.store(key, &output, pass.keep(&source.seen)),
                         (false, _) => resources.store(key, &output, Keep::InMemory),

@@ -288,7 +288,8 @@ impl SchemaGroup {
         typing.remarks.changes =
             effect.changes.into_iter().map(|(change, by)| (change, path_of(by))).collect();
         let is_just_read = inquiry.answers.contains_key(&(member, Question::Evidence));
-        typing.expected = (own.is_provisional && !is_just_read).then_some(effect.kinds);
+        typing.expected = Some(effect.kinds);
+        typing.surveyed = (!own.is_provisional || is_just_read).then_some(self.members[member].stamp);
     }
 
     fn relatives(

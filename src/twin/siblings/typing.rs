@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use crate::digest::Digest;
 use crate::error::shown;
+use crate::fs::Stamp;
 use crate::infer::SharedSchema;
 use crate::model::Report;
 use crate::settings::ColumnType;
@@ -17,8 +18,10 @@ pub(in crate::twin) struct Typing {
     /// Some sibling could not be seen as it is now, so this may not hold for long.
     pub is_provisional: bool,
     pub remarks: SiblingRemarks,
-    /// The types that its twin should have, if its own evidence is that of a shorter version.
+    /// The types that its twin should have by its own evidence, if that was needed.
     pub(super) expected: Option<Vec<ColumnType>>,
+    /// The version of the source that this evidence is of, unless it may be that of a shorter one.
+    pub(super) surveyed: Option<Stamp>,
 }
 
 pub(in crate::twin) struct GroupSchema {
@@ -46,8 +49,12 @@ pub(crate) struct TypeChange {
 }
 
 impl Typing {
-    /// Whether the rows that were appended to the source since it was surveyed have changed a type.
-    pub fn is_outdated_by(&self, report: &Report) -> bool {
+    /// Whether the rows that were appended to the source since it was surveyed have changed a type. `report` is
+    /// that of the version with this `stamp`.
+    pub fn is_outdated_by(&self, stamp: &Stamp, report: &Report) -> bool {
+        if self.surveyed.is_some_and(|surveyed| surveyed.is_same_version(stamp)) {
+            return false;
+        }
         let found = || report.columns.iter().map(|column| column.kind.as_str());
         self.expected.as_ref().is_some_and(|kinds| !kinds.iter().map(ColumnType::to_string).eq(found()))
     }
