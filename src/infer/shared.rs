@@ -33,12 +33,18 @@ pub(crate) struct SharedColumn {
 pub(crate) struct SharedSchema {
     pub columns: Vec<SharedColumn>,
     pub proofs: Proofs,
+    /// A source gets no column that it lacks, since its table fills those in.
+    pub is_of_parts: bool,
     by_name: HashMap<String, usize>,
     /// By a column's name in lower case, what it has to hold for the sake of files that are typed apart.
     widened: BTreeMap<String, Domain>,
 }
 
 impl SharedSchema {
+    pub fn of_parts() -> Self {
+        Self { is_of_parts: true, ..Self::default() }
+    }
+
     pub fn add(&mut self, survey: &FileEvidence, settings: &Settings) {
         self.proofs = self.proofs.and(survey.proofs);
         for (name, pin, evidence) in &survey.columns {
@@ -86,7 +92,7 @@ impl SharedSchema {
         Digest::of(&(columns.collect::<Vec<_>>(), widened.collect::<Vec<_>>()))
     }
 
-    /// The same for a member whose `settings` may differ from the others', so that it reads the evidence in its own way.
+    /// The same for a member whose `settings` for types differ from some other's, so that it reads the evidence in its own way.
     pub fn key_for_part(&self, settings: &Settings) -> Digest {
         let reading = |column: &SharedColumn| decide(&column.evidence, self.proofs, None, settings).reading;
         let for_pins = (!settings.types.is_empty()).then_some(self.proofs);

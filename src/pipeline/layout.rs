@@ -37,6 +37,7 @@ pub(super) struct TablePlan {
 #[derive(Serialize, Deserialize)]
 pub(super) struct PartPlan {
     pub plan: Bytes,
+    pub key: Digest,
     pub constants: Vec<Constant>,
 }
 

@@ -8,6 +8,7 @@ use super::conversion::{Conversion, Measure, PartOf};
 use super::cursor::Target;
 use super::layout::{Layout, PartPlan, Segment, TablePlan, between_head_and_tail};
 use super::survey::survey;
+use crate::digest::Digest;
 use crate::error::Result;
 use crate::format::Format;
 use crate::model::{
@@ -51,9 +52,10 @@ pub(crate) async fn schema_of(
     Ok((without_empty_fields(source.schema(), &mut has_values.into_iter()), extents))
 }
 
-/// A part's layout, and the constants that it was measured with.
+/// A part's layout, the key that it is cached by, and the constants that it was measured with.
 pub(crate) struct MeasuredPart {
     pub layout: Arc<Layout>,
+    pub key: Digest,
     pub constants: Vec<Constant>,
 }
 
@@ -77,12 +79,12 @@ pub(crate) fn compose(
     }
     report.notes.extend(sink.notes());
     let (mut body, mut metadata, mut plans) = (Vec::new(), Vec::new(), Vec::new());
-    for (part, MeasuredPart { layout, constants }) in parts.into_iter().enumerate() {
+    for (part, MeasuredPart { layout, key, constants }) in parts.into_iter().enumerate() {
         report.rows += layout.report.rows;
         report.row_groups += layout.report.row_groups;
         body.extend(layout.segments.iter().map(|segment| Segment { part, ..segment.clone() }));
         metadata.extend(layout.segment_metadata.iter().cloned());
-        plans.push(PartPlan { plan: layout.plan.clone(), constants });
+        plans.push(PartPlan { plan: layout.plan.clone(), key, constants });
     }
     Ok(Layout {
         segments: between_head_and_tail(&**sink, body, &metadata, &report.notes)?,
@@ -96,6 +98,11 @@ pub(crate) fn compose(
 }
 
 impl Layout {
+    /// Where the layout of a part is cached. `None` for the twin of one file.
+    pub fn key_of_part(&self, part: usize) -> Option<Digest> {
+        Some(self.table.as_ref()?.parts[part].key)
+    }
+
     /// What makes a part's rows those of this table, which has `settings`. `None` for the twin of one file.
     pub fn part_of(&self, part: usize, settings: &Arc<Settings>) -> Option<PartOf> {
         let table = self.table.as_ref()?;

@@ -2,8 +2,10 @@
 //! source no more than it takes to tell its kind.
 
 mod config;
+mod copies;
 mod edits;
 mod listing;
+mod part_lists;
 mod partitions;
 mod parts;
 mod roles;
@@ -20,9 +22,10 @@ pub(crate) use self::config::RuleBase;
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::{Listing, Origin};
 use self::listing::{Naming, Role};
+use self::part_lists::PartLists;
 pub(crate) use self::partitions::{partition, partition_values, table_folder};
+use self::parts::FolderTable;
 pub(crate) use self::parts::is_hidden;
-use self::parts::{FolderTable, PartLists};
 use self::scan::Scanner;
 use self::siblings::SiblingScans;
 use crate::error::{Fault, Result};

@@ -1,39 +1,29 @@
 //! Finds the parts of a folder's table.
-//!
-//! That takes a `stat` of each, so a list serves for a moment, unless the folder itself has changed.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use globset::GlobMatcher;
-use parking_lot::Mutex;
+use rustix::fs::FileType;
 
 use super::config::Config;
+use super::copies::{Candidate, find_copies, split_aliases};
 use super::listing::{Found, Role};
 use super::partitions::partition_values;
 use super::roles::{kind_by_contents, source_file};
 use super::scan::Scanner;
 use super::table_log::{LoggedTable, TableLogs};
-use crate::digest::Digest;
 use crate::error::{Fault, IoContext, Result, counted, shown};
-use crate::format::{Kind, Packing};
+use crate::format::{ByName, Kind};
 use crate::fs::{Location, Stamp};
-use crate::lru::WeightedLru;
-use crate::settings::compile_glob;
+use crate::settings::{ColumnType, compile_glob};
 use crate::twin::{Part, PartList, Table};
 
-/// The parts that all kept lists may hold, beyond those of the newest.
-const KEPT_PARTS: u64 = 50_000;
 const MOST_FILES: usize = 1_000_000;
-/// How long a list serves at least.
-const MOMENT: Duration = Duration::from_millis(400);
-/// A list serves for this many times as long as it took, so that listing never takes most of the time.
-const REST: u32 = 4;
 
 /// A folder's table, and the stamp of its twins.
 #[derive(Clone)]
@@ -43,65 +33,17 @@ pub(super) struct FolderTable {
     pub stamp: Stamp,
 }
 
-pub(super) struct PartLists {
-    /// By the key of the folder's location.
-    kept: Mutex<WeightedLru<Digest, Kept>>,
-    logs: TableLogs,
-}
-
-struct Kept {
-    found: FolderTable,
-    folder_stamp: Stamp,
-    rules: u64,
-    started: Instant,
-    cost: Duration,
-}
-
-impl Default for PartLists {
-    fn default() -> Self {
-        Self { kept: Mutex::new(WeightedLru::new(KEPT_PARTS, 1)), logs: TableLogs::default() }
-    }
-}
-
-impl PartLists {
-    /// `stamp` is the folder's.
-    pub fn of(
-        &self,
-        folder: &Location,
-        stamp: Stamp,
-        scanner: &Scanner,
-        config: &Config,
-    ) -> Result<FolderTable> {
-        if let Some(kept) = self.kept.lock().get(&folder.key()) {
-            let (rest, is_unchanged) = (REST * kept.cost, kept.folder_stamp.is_same_version(&stamp));
-            let serves =
-                (kept.started + kept.cost).elapsed() < if is_unchanged { rest.max(MOMENT) } else { rest };
-            let is_edited = scanner.edits.below(folder.path()).is_some_and(|at| at >= kept.started);
-            if serves
-                && !is_edited
-                && kept.rules == config.generation
-                && kept.folder_stamp.is_same_file(&stamp)
-            {
-                return Ok(kept.found.clone());
-            }
-        }
-        let started = Instant::now();
-        let mut walk = Walk::new(folder, scanner, config)?;
-        walk.run(stamp, &self.logs)?;
-        let found = walk.finish(stamp);
-        if found.table.list.parts.is_empty() && found.table.list.declared.is_none() {
-            return Err(Fault::NoParts);
-        }
-        let kept = Kept {
-            found: found.clone(),
-            folder_stamp: stamp,
-            rules: config.generation,
-            started,
-            cost: started.elapsed(),
-        };
-        let _evicted = self.kept.lock().put(folder.key(), kept, found.table.list.parts.len() as u64 + 4);
-        Ok(found)
-    }
+/// `stamp` is the folder's.
+pub(super) fn find_parts(
+    folder: &Location,
+    stamp: Stamp,
+    scanner: &Scanner,
+    config: &Config,
+    logs: &TableLogs,
+) -> Result<FolderTable> {
+    let mut walk = Walk::new(folder, scanner, config)?;
+    walk.run(logs)?;
+    Ok(walk.finish(stamp))
 }
 
 /// One search for the parts below a folder.
@@ -115,10 +57,18 @@ struct Walk<'a> {
     takes_hidden: bool,
     list: PartList,
     folder_stamps: Vec<Stamp>,
-    /// The files that are no sources, and those that are another form of a part.
+    /// The parts and the links to folders that have been met, each by its folder and its path from there.
+    met: HashSet<(FolderId, PathBuf)>,
+    /// The parts that are links themselves. They join the list last.
+    linked_files: Vec<Part>,
+    /// The files that are no sources, those that are another form of a part, and the names that links give to parts.
     strangers: Vec<PathBuf>,
     copies: Vec<PathBuf>,
+    aliases: Vec<PathBuf>,
 }
+
+/// The device and the inode number.
+type FolderId = (u64, u64);
 
 /// Engines pass over these.
 pub(crate) fn is_hidden(name: &[u8]) -> bool {
@@ -141,29 +91,42 @@ impl<'a> Walk<'a> {
             takes_hidden,
             list: PartList::default(),
             folder_stamps: Vec::new(),
+            met: HashSet::new(),
+            linked_files: Vec::new(),
             strangers: Vec::new(),
             copies: Vec::new(),
+            aliases: Vec::new(),
         })
     }
 
-    fn run(&mut self, stamp: Stamp, logs: &TableLogs) -> Result<()> {
-        let (mut folders, mut seen) = (vec![self.top.clone()], HashSet::from([(stamp.device, stamp.inode)]));
-        while let Some(folder) = folders.pop() {
+    /// Links are followed last, so that a folder goes by its own name, which may hold a partition's key.
+    fn run(&mut self, logs: &TableLogs) -> Result<()> {
+        let (mut folders, mut links, mut seen) =
+            (Vec::new(), VecDeque::from([self.top.clone()]), HashSet::new());
+        while let Some((folder, may_be_link)) =
+            folders.pop().map(|folder| (folder, false)).or_else(|| Some((links.pop_front()?, true)))
+        {
             // No listing that lags will do, as it might lack a part.
             let scanned = self
                 .scanner
                 .list(&folder, None, self.config, |_| false)
                 .or_cannot("list", &folder.absolute())?;
+            let id = (scanned.stamp.device, scanned.stamp.inode);
+            // A glob may choose the files of a folder by one of its names only.
+            if !seen.insert(id) && self.glob.is_none() {
+                self.aliases.push(self.path_from_top(&folder));
+                continue;
+            }
             self.folder_stamps.push(scanned.stamp);
-            // Only a folder with one of these can be the top of another table.
+            // Only a folder with one of these can be the top of another table. A link can lead into one.
             let may_be_log = |entry: &Found| {
                 matches!(entry.role, Role::Folder { .. })
                     && (is_hidden(entry.name.as_bytes()) || entry.name == "metadata")
             };
-            if (folder.path() == self.top.path() || scanned.listing.entries().iter().any(may_be_log))
+            if (may_be_link || scanned.listing.entries().iter().any(may_be_log))
                 && let Some(logged) = logs.read(&folder).map_err(|fault| fault.at(&folder.absolute()))?
             {
-                self.add_logged(&folder, &logged)?;
+                self.add_logged(&folder, id, &logged)?;
                 continue;
             }
             let entries = scanned
@@ -173,17 +136,23 @@ impl<'a> Walk<'a> {
                 .filter(|entry| self.takes_hidden || !is_hidden(entry.name.as_bytes()));
             let (subfolders, files): (Vec<&Found>, _) =
                 entries.partition(|entry| matches!(entry.role, Role::Folder { .. }));
-            for subfolder in subfolders.into_iter().map(|entry| folder.join(&entry.name)) {
-                let stamp = subfolder.target_stamp().or_cannot("read", &subfolder.absolute())?;
-                // Links can lead to one folder twice, or in a circle.
-                if !self.config.excludes(&subfolder.path().join(""))
-                    && seen.insert((stamp.device, stamp.inode))
-                {
-                    folders.push(subfolder);
+            for entry in subfolders {
+                let subfolder = folder.join(&entry.name);
+                if self.config.excludes(&subfolder.path().join("")) {
+                    continue;
+                }
+                match entry.file_type {
+                    // Links can lead in a circle.
+                    FileType::Symlink if !self.met.insert((id, entry.name.clone().into())) => {}
+                    FileType::Symlink if entry.name.as_bytes().contains(&b'=') => links.push_front(subfolder),
+                    FileType::Symlink => links.push_back(subfolder),
+                    _ => folders.push(subfolder),
                 }
             }
-            self.add_files(&folder, &files)?;
-            if self.list.parts.len() + self.strangers.len() + self.folder_stamps.len() > MOST_FILES {
+            self.add_files(&folder, id, &files)?;
+            if self.met.len() + self.strangers.len() + self.aliases.len() + self.folder_stamps.len()
+                > MOST_FILES
+            {
                 return Err(Fault::Limit {
                     what: "the number of files in a table's folder".into(),
                     limit: MOST_FILES.to_string(),
@@ -191,6 +160,9 @@ impl<'a> Walk<'a> {
             }
         }
         let top = self.top.path();
+        let (aliases, others) = split_aliases(std::mem::take(&mut self.linked_files), &self.list.parts);
+        self.aliases.extend(aliases.iter().map(|alias| alias.path_from(top).to_owned()));
+        self.list.parts.extend(others);
         self.list.parts.sort_by(|a, b| natural_order(a.path_from(top), b.path_from(top)));
         Ok(())
     }
@@ -204,16 +176,32 @@ impl<'a> Walk<'a> {
             && !self.config.excludes(file.path())
     }
 
+    /// Whether the file at `path` in a folder is met for the first time. If not, it is noted by its `location`.
+    fn is_new(&mut self, folder: FolderId, path: &Path, location: &Location) -> bool {
+        let is_new = self.met.insert((folder, path.to_owned()));
+        if !is_new {
+            self.aliases.push(self.path_from_top(location));
+        }
+        is_new
+    }
+
     /// Adds the live files of the table with a log in `folder`.
-    fn add_logged(&mut self, folder: &Location, logged: &LoggedTable) -> Result<()> {
+    fn add_logged(&mut self, folder: &Location, id: FolderId, logged: &LoggedTable) -> Result<()> {
         if folder.path() == self.top.path() {
             self.list.declared.clone_from(&logged.columns);
+        }
+        for key in logged.columns.iter().flatten().filter(|column| column.is_partition) {
+            let kind = key.kind.unwrap_or(ColumnType::Text);
+            let known = self.list.key_types.entry(key.name.to_ascii_lowercase()).or_insert(kind);
+            if *known != kind {
+                *known = ColumnType::Text;
+            }
         }
         self.list.logged_at = self.list.logged_at.max(Some(logged.changed_at));
         let mut folders = HashSet::new();
         for file in &logged.files {
             let location = folder.join(&file.path);
-            if !self.is_chosen(&location) {
+            if !self.is_chosen(&location) || !self.is_new(id, &file.path, &location) {
                 continue;
             }
             let cannot_read = |cause| {
@@ -239,8 +227,8 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn add_files(&mut self, folder: &Location, files: &[&Found]) -> Result<()> {
-        let mut sources = Vec::new();
+    fn add_files(&mut self, folder: &Location, id: FolderId, files: &[&Found]) -> Result<()> {
+        let (mut sources, mut places) = (Vec::new(), Vec::new());
         for entry in files {
             let location = folder.join(&entry.name);
             let path = self.path_from_top(&location);
@@ -251,8 +239,14 @@ impl<'a> Walk<'a> {
                 Role::Source(kind) => Some(kind),
                 _ => kind_by_contents(&location).or_cannot("read", &location.absolute())?,
             };
-            match kind {
-                Some(kind) => sources.push((*entry, kind, location, path)),
+            let has_odd_name = !matches!(entry.role, Role::Source(_))
+                && matches!(Kind::by_name(entry.name.as_bytes()), ByName::NoSource);
+            match kind.map(|kind| Candidate { name: entry.name.as_bytes(), kind, has_odd_name }) {
+                Some(source) if source.is_leftover() && self.glob.is_none() => self.copies.push(path),
+                Some(source) => {
+                    sources.push(source);
+                    places.push((entry, location, path));
+                }
                 None if self.glob.is_some() => {
                     let problem = "parts chooses this file, but it is no source; to read it as CSV, set format = \"csv\"";
                     return Err(Fault::Settings(problem.into()).at(&location.absolute()));
@@ -261,29 +255,36 @@ impl<'a> Walk<'a> {
                 None => {}
             }
         }
-        let names: HashSet<&OsStr> = sources.iter().map(|(entry, ..)| entry.name.as_os_str()).collect();
-        for (entry, kind, location, path) in &sources {
-            if is_copy(entry, *kind, &names) {
-                self.copies.push(path.clone());
-                continue;
+        for ((source, is_copy), (entry, location, path)) in
+            sources.iter().zip(find_copies(&sources)).zip(places)
+        {
+            if is_copy {
+                self.copies.push(path);
+            } else if self.is_new(id, entry.name.as_ref(), &location) {
+                let source = source_file(location.clone(), source.kind, self.config)
+                    .or_cannot("read", &location.absolute())?;
+                let parts = if entry.file_type == FileType::Symlink {
+                    &mut self.linked_files
+                } else {
+                    &mut self.list.parts
+                };
+                parts.push(Part { source, partition_values: partition_values(&path) });
             }
-            let source =
-                source_file(location.clone(), *kind, self.config).or_cannot("read", &location.absolute())?;
-            self.list.parts.push(Part { source, partition_values: partition_values(path) });
         }
         Ok(())
     }
 
     fn finish(mut self, top: Stamp) -> FolderTable {
-        for (mut paths, why) in [
-            (self.strangers, "that twinfs cannot read as a table"),
-            (self.copies, "with the name of another part in another form"),
+        for (mut paths, noun, why) in [
+            (self.strangers, "file", "that twinfs cannot read as a table"),
+            (self.copies, "file", "with the name of a backup, or of another part in another form"),
+            (self.aliases, "path", "by which a link would repeat rows of the table"),
         ] {
             paths.sort();
             if let Some(first) = paths.first() {
                 self.list.notes.push(format!(
                     "left out {} {why}, first {}; the setting parts chooses the files",
-                    counted(paths.len() as u64, "file"),
+                    counted(paths.len() as u64, noun),
                     shown(first)
                 ));
             }
@@ -298,16 +299,6 @@ impl<'a> Walk<'a> {
             .fold(!0, |mode, below| mode & readers_within(&top, &below));
         FolderTable { table: Arc::new(Table::new(self.list)), stamp }
     }
-}
-
-/// Whether a file is a packed form of another among `names`, or the text that a typed one was made from. A
-/// listing has those as one table too.
-fn is_copy(entry: &Found, kind: Kind, names: &HashSet<&OsStr>) -> bool {
-    let (packing, unpacked) = Packing::of(entry.name.as_bytes());
-    let converted =
-        [&entry.name.as_bytes()[..entry.stem_len], kind.usual_twin().extension().as_bytes()].concat();
-    let has = |name: &[u8]| names.contains(OsStr::from_bytes(name));
-    packing != Packing::Plain && has(unpacked) || kind.text_reader().is_some() && has(&converted)
 }
 
 /// The mode bits of the owner, the group and the others of `top` that can stay, given a file or a folder

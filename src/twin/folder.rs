@@ -53,8 +53,7 @@ pub(super) async fn measure(
     loop {
         let table_key = Digest::of(&(&schema.fields, &*spec.source.settings, &in_nanos, spec.to));
         let read = |part: &Part| {
-            let shared = part.source.kind.shared_typing().map(|_| schema.shared.clone());
-            let shared_key = shared.as_ref().map(|shared| shared.key_for_part(&part.source.settings));
+            let (shared, shared_key) = schema.shared_with(part).unzip();
             let part_of = schema.constants(part).map(|constants| PartOf {
                 schema: schema.fields.clone(),
                 constants,
@@ -84,7 +83,8 @@ pub(super) async fn measure(
                 } else {
                     PartState::Grown
                 };
-                Ok((MeasuredPart { layout: found.output, constants: pass.part_of.constants.clone() }, state))
+                let (key, constants) = (pass.key(&found.source.seen), pass.part_of.constants.clone());
+                Ok((MeasuredPart { layout: found.output, key, constants }, state))
             }
         };
         let (mut measured, mut worst) = (Vec::new(), PartState::AsListed);

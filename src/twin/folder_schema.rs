@@ -17,7 +17,7 @@ use crate::infer::{FileEvidence, SharedSchema};
 use crate::model::{Conflict, Constant, Extent, Field, FieldKind, LeafType, Repetition, unify};
 use crate::pipeline::{self, Conversion, Measure, Unobserved};
 use crate::pool::{JobQueue, LIGHT, guarded};
-use crate::settings::{Binary, ColumnType};
+use crate::settings::{Binary, ColumnType, Settings};
 use crate::text::type_name;
 
 /// Parts of up to this many bytes are read so fast that the usual few run out whenever the oldest waits for a processor.
@@ -27,7 +27,9 @@ const SMALL_PARTS_AT_ONCE: usize = 32;
 pub(super) struct FolderSchema {
     pub fields: Arc<[Field]>,
     /// What the parts that are typed as one file have to share.
-    pub shared: Arc<SharedSchema>,
+    shared: Arc<SharedSchema>,
+    /// Its key, if they all have the same settings for types.
+    common_key: Option<Digest>,
     partitions: Partitions,
     /// The place in `fields` of each partition key.
     places: Vec<usize>,
@@ -88,7 +90,21 @@ impl FolderSchema {
             exact.or_else(|| fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase()))
         };
         let places = partitions.columns.iter().filter_map(|column| place_of(&column.name)).collect();
-        Ok(Self { fields: fields.into(), shared: Arc::new(shared), partitions, places })
+        let typed_together = list.parts.iter().filter(|part| part.source.kind.shared_typing().is_some());
+        let mut typings = typed_together.map(|part| {
+            let Settings { types, all_text, decimal, date_order, .. } = &*part.source.settings;
+            (types, all_text, decimal, date_order)
+        });
+        let first = typings.next();
+        let common_key = typings.all(|typing| Some(typing) == first).then(|| shared.key());
+        Ok(Self { fields: fields.into(), shared: Arc::new(shared), common_key, partitions, places })
+    }
+
+    /// What `part` is typed with, if anything, and a key that changes only when its rows can.
+    pub fn shared_with(&self, part: &Part) -> Option<(Arc<SharedSchema>, Digest)> {
+        part.source.kind.shared_typing()?;
+        let key = self.common_key.unwrap_or_else(|| self.shared.key_for_part(&part.source.settings));
+        Some((self.shared.clone(), key))
     }
 
     pub fn constants(&self, part: &Part) -> Result<Vec<Constant>> {
@@ -125,25 +141,34 @@ async fn read_schemas(
             Ok(PartColumns::Typed(Source::read(&source, text, &pass, &resources, &queue).await?.output))
         }
     };
-    let (mut shared, mut schemas) = (SharedSchema::default(), Vec::<Option<Arc<Vec<Field>>>>::new());
+    let (mut shared, mut schemas) = (SharedSchema::of_parts(), Vec::<Arc<Vec<Field>>>::new());
     let take = |columns| {
-        schemas.push(match columns {
-            // Most parts have the schema of the one before, and need no copy of their own.
-            PartColumns::Typed(fields) => {
-                schemas.last().cloned().flatten().filter(|last| *last == fields).or(Some(fields))
-            }
+        let fields = match columns {
+            PartColumns::Typed(fields) => fields,
             PartColumns::Evidence(evidence) => {
                 shared.add(&evidence, &parts[schemas.len()].source.settings);
-                None
+                // Their types are known only at the end.
+                Arc::new(evidence.columns.iter().map(|(name, ..)| optional(name, ColumnType::Text)).collect())
             }
-        });
+        };
+        // Most parts have the schema of the one before, and need no copy of their own.
+        schemas.push(schemas.last().filter(|last| **last == fields).cloned().unwrap_or(fields));
         Ok(())
     };
     for_each_part(parts, queue, read, take).await?;
-    let columns = shared.columns.iter().filter(|column| !only_filled || column.evidence.values() > 0);
-    let of_text =
-        Arc::new(columns.map(|column| optional(&column.name, column.reading.kind)).collect::<Vec<_>>());
-    Ok((schemas.into_iter().map(|schema| schema.unwrap_or_else(|| of_text.clone())).collect(), shared))
+    let mut typed = HashMap::new();
+    let typed_together =
+        parts.iter().zip(&mut schemas).filter(|(part, _)| part.source.kind.shared_typing().is_some());
+    for (_, schema) in typed_together {
+        let names: Vec<String> = schema.iter().map(|field| field.name.clone()).collect();
+        let with_types = typed.entry(names).or_insert_with_key(|names| {
+            let columns = names.iter().filter_map(|name| shared.column(name));
+            let columns = columns.filter(|column| !only_filled || column.evidence.values() > 0);
+            Arc::new(columns.map(|column| optional(&column.name, column.reading.kind)).collect())
+        });
+        *schema = Arc::clone(with_types);
+    }
+    Ok((schemas, shared))
 }
 
 fn optional(name: &str, kind: ColumnType) -> Field {

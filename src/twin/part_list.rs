@@ -1,5 +1,6 @@
 //! The files of a table, as they were at one moment.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -32,6 +33,8 @@ pub(crate) struct PartList {
     pub parts: Vec<Part>,
     /// In their order, if the table has a log with a schema.
     pub declared: Option<Vec<DeclaredColumn>>,
+    /// By a partition key in lower case, the type that the logs in it or below it give. It is text where they differ.
+    pub key_types: BTreeMap<String, ColumnType>,
     /// When its log last changed, if it has one.
     pub logged_at: Option<SystemTime>,
     /// On the files that were passed over.
@@ -42,7 +45,7 @@ impl PartList {
     pub(super) fn key(&self) -> Digest {
         let parts: Vec<_> =
             self.parts.iter().map(|part| (part.source.key(), &part.partition_values)).collect();
-        Digest::of(&(parts, &self.declared, self.logged_at.map(nanos), &self.notes))
+        Digest::of(&(parts, &self.declared, &self.key_types, self.logged_at.map(nanos), &self.notes))
     }
 }
 

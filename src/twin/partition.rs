@@ -1,6 +1,6 @@
 //! The columns that a table has from its partitions, typed by all their values as those of a CSV are.
 
-use super::part_list::{DeclaredColumn, PartList};
+use super::part_list::PartList;
 use crate::error::{Fault, Result, excerpt};
 use crate::infer::cell::{Classifier, Value};
 use crate::infer::{Evidence, Place, Proofs, Reading, decide};
@@ -25,19 +25,15 @@ impl Partitions {
     pub fn of(list: &PartList, settings: &Settings) -> Result<Self> {
         // The null of a partition has its own spelling, so `region=NA` is a region.
         let classifier = Classifier::new(&Settings { null_values: Some(Vec::new()), ..settings.clone() });
-        let declared: Vec<&DeclaredColumn> =
-            list.declared.iter().flatten().filter(|column| column.is_partition).collect();
-        let mut names: Vec<&String> = declared.iter().map(|column| &column.name).collect();
+        let declared = list.declared.iter().flatten().filter(|column| column.is_partition);
+        let mut names: Vec<&String> = declared.map(|column| &column.name).collect();
         for (key, _) in list.parts.iter().flat_map(|part| &part.partition_values) {
             if !names.iter().any(|name| name.eq_ignore_ascii_case(key)) {
                 names.push(key);
             }
         }
         let columns = names.into_iter().map(|name| {
-            let declared = declared
-                .iter()
-                .find(|column| column.name == *name)
-                .map(|column| column.kind.unwrap_or(ColumnType::Text));
+            let declared = list.key_types.get(&name.to_ascii_lowercase()).copied();
             let pin = declared
                 .or(settings.types.get(name).copied())
                 .or(settings.all_text.then_some(ColumnType::Text));

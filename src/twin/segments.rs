@@ -177,8 +177,11 @@ impl Twin {
     fn failed(&self, index: usize, fault: Fault) -> Fault {
         // These very bytes converted before, so any fault in them means that they have changed.
         let is_changed = !matches!(fault, Fault::Io { .. } | Fault::Stopped);
-        let fault = if is_changed { Fault::Changed } else { fault }
-            .at(&self.body.source_of(self.layout.segments[index].part).path());
+        let part = self.layout.segments[index].part;
+        let fault = if is_changed { Fault::Changed } else { fault }.at(&self.body.source_of(part).path());
+        if let Some(key) = self.layout.key_of_part(part).filter(|_| is_changed) {
+            self.resources.remove(key);
+        }
         if is_changed && !self.is_discarded.swap(true, Relaxed) {
             self.resources.remove(self.version.layout_key);
             self.resources.outcomes.forget(&self.version);

@@ -46,6 +46,18 @@ fn a_part_follows_what_others_prove_of_its_dates_though_the_last_has_its_own_ord
     shows("the month comes first", || has(&site, "t.jsonl", "2024-01-02"));
 }
 
+#[test]
+fn a_table_recovers_from_an_edit_that_left_the_stamp_of_a_part_alone() {
+    let site = Site::with(&[("t/a.csv", b"a,b\n1,1\n")]).mount("--cache-size 0");
+    let part = fs::File::options().read(true).write(true).open(site.source("t/a.csv")).unwrap();
+    let mut map = unsafe { memmap2::MmapMut::map_mut(&part) }.unwrap();
+    // Only the first write to a mapped page changes the times of its file.
+    map[4] = b'2';
+    site.run("sleep 0.5; stat mnt/t.csv");
+    map[4] = b'3';
+    eventually("the edited row", || has(&site, "t.csv", "3,1"));
+}
+
 /// Row groups of INT96 timestamps in whole microseconds, and then one that has a nanosecond.
 fn with_late_nanosecond() -> Vec<u8> {
     use parquet::data_type::{Int96, Int96Type};

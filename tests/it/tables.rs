@@ -64,6 +64,84 @@ fn partitions_become_columns_and_csv_parts_are_typed_as_one_file() {
 }
 
 #[test]
+fn a_part_that_lacks_the_column_of_a_key_has_the_key() {
+    let site = Site::with(&[
+        ("t/year=2023/a.csv", b"id,year\n1,2023\n"),
+        ("t/year=2024/b.csv", b"id,v\n2,x\n"),
+        ("wider/kg=1/a.csv", b"id,kg\n1,1\n"),
+        ("wider/kg=2.5/b.csv", b"id,v\n2,x\n"),
+    ])
+    .mount("");
+    for (folder, expected) in
+        [("t", "id,year,v\n1,2023,\n2,2024,x\n"), ("wider", "id,kg,v\n1,1.0,\n2,2.5,x\n")]
+    {
+        assert_eq!(csv(&site, &format!("{folder}.csv")), expected);
+        assert_eq!(csv_of(&site.read(format!("{folder}.parquet"))), expected);
+    }
+}
+
+#[test]
+fn a_link_neither_repeats_rows_nor_takes_the_place_of_a_partition() {
+    let site = Site::with(&[
+        ("t/day=1/a.csv", b"n,m\n1,1\n"),
+        ("t/day=2/a.csv", b"n,m\n2,2\n"),
+        ("far/a.csv", b"n,m\n4,4\n"),
+    ]);
+    site.run(
+        "cd data/t; ln -s day=2 current; ln -s day=2 newest; ln -s day=2/a.csv latest.csv; ln -s .. day=1/up
+         mkdir day=3; ln -s ../day=1/a.csv day=3; ln -s ../far archive; ln -s ../far day=4",
+    );
+    let with = |flags: &[&str]| text(&site.converted("t", &[&["--to=csv"], flags].concat()));
+    let whole = "n,m,day\n1,1,1\n2,2,2\n1,1,3\n4,4,4\n";
+    assert_eq!(with(&[]), whole);
+    assert!(site.run("$TWINFS explain data/t").contains("5 paths by which a link would repeat rows"));
+    assert_eq!(with(&["--set=parts=**/*.csv"]), whole);
+    assert_eq!(with(&["--set=parts=day=2/*"]), "n,m,day\n2,2,2\n");
+    assert_eq!(with(&["--set=parts=newest/*"]), "n,m\n2,2\n");
+}
+
+#[test]
+fn a_log_counts_behind_a_link_and_below_a_plain_folder() {
+    let schema = r#"{"type":"struct","fields":[{"name":"n","type":"long"},{"name":"m","type":"long"},{"name":"v","type":"string"}]}"#;
+    let commit = [
+        serde_json::json!({"protocol": {"minReaderVersion": 1}}),
+        serde_json::json!({"metaData": {"format": {"provider": "parquet"}, "schemaString": schema, "partitionColumns": ["v"]}}),
+        serde_json::json!({"add": {"path": "v=1.10/live.parquet", "partitionValues": {"v": "1.10"}}}),
+    ];
+    let commit = commit.map(|action| format!("{action}\n")).concat();
+    let site = Site::with(&[
+        ("lake/delta/_delta_log/00000000000000000000.json", commit.as_bytes()),
+        ("lake/delta/v=1.10/live.parquet", &parquet_of(b"n,m\n1,1\n", &[])),
+        ("lake/delta/v=1.10/removed.parquet", &parquet_of(b"n,m\n2,2\n", &[])),
+    ]);
+    assert_eq!(text(&site.converted("lake", &["--to=csv"])), "n,m,v\n1,1,1.10\n");
+    site.run("mkdir data/t; ln -s ../lake/delta/v=1.10 data/t/newest");
+    assert_refused(&site.sh("$TWINFS explain data/t"), &["a link leads to this part of a Delta table"]);
+}
+
+#[test]
+fn backups_and_other_forms_of_a_part_add_no_rows() {
+    let part = |n: u8| parquet_of(format!("n,m\n{n},1\n").as_bytes(), &[]);
+    let site = Site::with(&[
+        ("t/a.parquet", &part(1)),
+        ("t/a.parquet~", &part(1)),
+        ("t/a.parquet.2024-01-31", &part(1)),
+        ("t/b.csv", b"n,m\n2,1\n"),
+        ("t/b.jsonl", b"{\"n\": 2, \"m\": 1}\n"),
+        ("t/c.csv", b"n,m\n3,1\n"),
+        ("t/d.c000", &part(4)),
+        ("t/e_0", &part(5)),
+        ("t/e_0_copy_1", &part(6)),
+        ("t/f.parquet._COPYING_", &part(7)),
+        ("t/g.parquet.bak", &part(8)),
+    ]);
+    site.run("cd data/t; $TWINFS convert c.csv -o c.tsv.zst; gzip c.csv");
+    assert_eq!(text(&site.converted("t", &["--to=csv"])), "n,m\n1,1\n2,1\n3,1\n4,1\n5,1\n6,1\n");
+    assert!(site.run("$TWINFS explain data/t").contains("left out 6 files with the name of a backup"));
+    assert_eq!(text(&site.converted("t", &["--to=csv", "--set=parts=*.bak"])), "n,m\n8,1\n");
+}
+
+#[test]
 fn a_conflict_names_both_files_and_a_broken_part_is_named() {
     let (numbers, words) = (parquet_of(b"n,m\n1,2\n", &[]), parquet_of(b"n,m\n1,two\n", &[]));
     let site = Site::with(&[
@@ -99,6 +177,17 @@ fn a_new_part_costs_one_measure_unless_it_changes_the_schema() {
     site.write("t/21.csv", "n,m\n21,0.5\n");
     shows("the wider part", || rows() == 22);
     assert!(csv_of(&site.read("t.parquet")).starts_with("n,m\n0,1.0\n"));
+}
+
+#[test]
+fn a_new_part_that_proves_a_decimal_point_costs_one_measure_under_pins() {
+    let site = Site::with(&[("t/a.csv", b"n,day\n1,2024-01-02\n"), ("t/b.csv", b"n,day\n2,2024-01-03\n")]);
+    site.write("twinfs.toml", "[[rule]]\npath = 't/*'\ntypes.n = 'double'");
+    let site = site.mount("");
+    assert_eq!((csv(&site, "t.csv").lines().count(), site.counter("measures")), (3, 2));
+    site.write("t/c.csv", "n,day\n3.5,2024-01-04\n");
+    shows("the new part", || csv(&site, "t.csv").lines().count() == 4);
+    assert_eq!(site.counter("measures"), 3);
 }
 
 #[test]

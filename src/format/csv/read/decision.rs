@@ -103,6 +103,10 @@ impl Decision {
             }
             alone.push((name, verdict));
         }
+        if shared.is_some_and(|shared| shared.is_of_parts) {
+            (names, columns) =
+                names.into_iter().zip(columns).filter(|(_, (_, field))| field.is_some()).unzip();
+        }
         let field = |(name, &(kind, _)): (String, _)| {
             Field::new(name, Repetition::Optional, FieldKind::Leaf(LeafType::of(kind)))
         };
