@@ -86,12 +86,13 @@ impl Query {
         self.is_log && (is_open || is_planning) && self.started.elapsed() < SHORTEST
     }
 
-    /// Its twin, if that still stands for the source, which is `now` as it is.
-    fn kept_twin(&self, now: &Stamp) -> Option<&Arc<Twin>> {
+    /// Its twin, if that still stands for the source of `spec`, whose stamp is `now`.
+    fn kept_twin(&self, spec: &Spec, now: &Stamp) -> Option<&Arc<Twin>> {
         let then = &self.version.stamp;
-        let is_changing = !now.time_until(SHORTEST).is_zero();
-        let is_in_time = self.renewed.elapsed() < if is_changing { LONGEST } else { SHORTEST };
         let twin = self.twin.as_ref().filter(|twin| !twin.is_discarded())?;
+        let is_growing = || !now.time_until(SHORTEST).is_zero() && !twin.has_lost_a_part(spec);
+        let age = self.renewed.elapsed();
+        let is_in_time = age < SHORTEST || age < LONGEST && is_growing();
         let is_same_log = now.has_grown_since(then)
             || if now.is_same_version(then) { twin.is_unfinished() } else { self.is_log };
         (is_in_time && is_same_log && growth::has_same_rights(then, now)).then_some(twin)
@@ -128,14 +129,14 @@ impl Queries {
     pub fn looked_up(&self, thread: u32, location: &Location, spec: &Spec) -> Option<Version> {
         let now = growth::stamp_of_log(spec)?;
         let key = self.called(thread, location, true)?;
-        Some(self.state.lock().queries.get(&key)?.kept_twin(&now)?.version)
+        Some(self.state.lock().queries.get(&key)?.kept_twin(spec, &now)?.version)
     }
 
     /// The twin that an `open` has to get, if it is not simply the latest.
     pub fn kept_at_open(&self, thread: u32, location: &Location, spec: &Spec) -> Option<Arc<Twin>> {
         let now = growth::stamp_of_log(spec)?;
         let key = self.called(thread, location, false)?;
-        self.state.lock().queries.get(&key)?.kept_twin(&now).cloned()
+        self.state.lock().queries.get(&key)?.kept_twin(spec, &now).cloned()
     }
 
     /// The version that a `stat` has to show, if it is part of a query that is under way.
@@ -144,7 +145,7 @@ impl Queries {
         let key = self.called(thread, location, false)?;
         let mut state = self.state.lock();
         let query = state.queries.get_mut(&key)?;
-        if !query.keeps_version_at_stat() || query.kept_twin(&now).is_none() {
+        if !query.keeps_version_at_stat() || query.kept_twin(spec, &now).is_none() {
             return None;
         }
         query.count_stat();

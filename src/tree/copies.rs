@@ -1,8 +1,11 @@
 //! Tells which files of a table only repeat the rows of another.
 
 use std::collections::{HashMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use crate::format::{Kind, Packing};
+use crate::fs::Stamp;
 use crate::model::names::without_extension;
 use crate::twin::Part;
 
@@ -21,56 +24,119 @@ const LEFTOVER_ENDINGS: [&str; 11] = [
     "._copying_",
 ];
 
-/// A source in one folder.
-pub(super) struct Candidate<'a> {
-    pub name: &'a [u8],
-    pub kind: Kind,
-    /// It has an extension that no source has, and only its first bytes make it one.
-    pub has_odd_name: bool,
+/// A name in a folder, by whichever path that is reached. Files with the same inode may well be different parts, as
+/// tools that store by content make them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Entry {
+    folder: (u64, u64),
+    name: PathBuf,
 }
 
-impl Candidate<'_> {
-    pub fn is_leftover(&self) -> bool {
-        self.has_odd_name
-            && LEFTOVER_ENDINGS.iter().any(|ending| without_extension(self.name, ending).is_some())
-    }
-
-    fn stem(&self) -> &[u8] {
-        Kind::of(self.name).map_or(Packing::of(self.name).1, |(_, stem)| stem)
-    }
-
-    /// The least is the best: a typed file needs no guessing, and a plain one no unpacking.
-    fn rank(&self) -> (bool, bool, &[u8]) {
-        (self.kind.text_reader().is_some(), self.kind.packing != Packing::Plain, self.name)
+impl Entry {
+    pub fn new(folder: &Stamp, name: impl Into<PathBuf>) -> Self {
+        Self { folder: (folder.device, folder.inode), name: name.into() }
     }
 }
 
-/// For each source, whether it is another in another format or packing, or has another's name and an ending.
-pub(super) fn find_copies(sources: &[Candidate]) -> Vec<bool> {
-    let mut best: HashMap<&[u8], &Candidate> = HashMap::new();
-    for source in sources {
-        let best = best.entry(source.stem()).or_insert(source);
-        *best = std::cmp::min_by_key(*best, source, |source| source.rank());
+/// A source that is a part unless it repeats another.
+pub(super) struct Candidate {
+    pub part: Part,
+    pub entry: Entry,
+    /// What it names, if it is a link.
+    pub points_to: Option<Entry>,
+    /// It is below a link called `key=value`, which makes a partition of what it leads to.
+    pub is_repartitioned: bool,
+    pub known_by: KnownBy,
+}
+
+/// What makes a file a source.
+#[derive(PartialEq)]
+pub(super) enum KnownBy {
+    Log,
+    Name,
+    Contents,
+}
+
+impl Candidate {
+    fn path(&self) -> &Path {
+        self.part.source.location.path()
     }
-    let names: HashSet<&[u8]> = sources.iter().map(|source| source.name).collect();
-    let extends_a_name = |name: &[u8]| {
-        (1..name.len()).any(|end| name[end].is_ascii_punctuation() && names.contains(&name[..end]))
+
+    fn name(&self) -> &[u8] {
+        self.entry.name.as_os_str().as_bytes()
+    }
+
+    /// Whether `other` has all its partition values.
+    fn adds_no_key_to(&self, other: &Self) -> bool {
+        self.part.partition_values.iter().all(|value| other.part.partition_values.contains(value))
+    }
+
+    /// Equal for the forms of one table.
+    fn stem(&self) -> (Option<&Path>, &[u8]) {
+        (self.path().parent(), Kind::of(self.name()).map_or(Packing::of(self.name()).1, |(_, stem)| stem))
+    }
+
+    /// The least is the best. A `.json` may only describe the others, a typed file needs no guessing, and a plain
+    /// one no unpacking.
+    fn rank(&self) -> (bool, bool, bool, &[u8]) {
+        let kind = self.part.source.kind;
+        (
+            kind.format.is_table.is_some(),
+            kind.text_reader().is_some(),
+            kind.packing != Packing::Plain,
+            self.name(),
+        )
+    }
+}
+
+/// For each, whether its name is that of a backup or an unfinished file.
+pub(super) fn find_backups(sources: &[Candidate]) -> Vec<bool> {
+    let paths: HashSet<&[u8]> = sources.iter().map(|source| source.path().as_os_str().as_bytes()).collect();
+    let extends_a_source = |source: &Candidate| {
+        let path = source.path().as_os_str().as_bytes();
+        let starts = (path.len() - source.name().len()..path.len()).map(|end| &path[..end]);
+        Kind::of(source.name()).is_none()
+            && starts.filter(|start| paths.contains(start)).any(|start| Kind::of(start).is_some())
     };
-    let is_copy = |source: &Candidate| {
-        best[source.stem()].name != source.name || source.has_odd_name && extends_a_name(source.name)
+    let is_leftover = |name| LEFTOVER_ENDINGS.iter().any(|ending| without_extension(name, ending).is_some());
+    let is_backup = |source| match source {
+        &Candidate { known_by: KnownBy::Log, .. } => false,
+        // A rule may make sources of `app.csv.1` and `app.csv.2`, as of a rotated log.
+        &Candidate { known_by: KnownBy::Name, .. } => is_leftover(source.name()),
+        _ => is_leftover(source.name()) || extends_a_source(source),
     };
-    sources.iter().map(is_copy).collect()
+    sources.iter().map(is_backup).collect()
 }
 
-/// Splits `links` into those that only give one of `parts` another name, as `latest.csv` does, and the rest. A link
-/// that puts a part into another partition is of the rest.
-pub(super) fn split_aliases(links: Vec<Part>, parts: &[Part]) -> (Vec<Part>, Vec<Part>) {
-    let file = |part: &Part| (part.source.stamp.device, part.source.stamp.inode);
-    let by_file: HashMap<_, &Part> = parts.iter().map(|part| (file(part), part)).collect();
-    links.into_iter().partition(|link| {
-        let target = by_file.get(&file(link));
-        target.is_some_and(|target| {
-            link.partition_values.iter().all(|value| target.partition_values.contains(value))
-        })
-    })
+/// For each, whether a link makes it another name of another, in no partition of its own. `sources` are in the order
+/// in which they were met.
+pub(super) fn find_aliases(sources: &[Candidate]) -> Vec<bool> {
+    let mut by_entry: HashMap<&Entry, Vec<usize>> = HashMap::new();
+    for (at, source) in sources.iter().enumerate() {
+        by_entry.entry(&source.entry).or_default().push(at);
+    }
+    let is_alias = |(at, source): (usize, &Candidate)| {
+        let yields_to = |&other_at: &usize| {
+            let other = &sources[other_at];
+            other_at < at && (!source.is_repartitioned || source.adds_no_key_to(other))
+                || other.is_repartitioned && source.adds_no_key_to(other) && !other.adds_no_key_to(source)
+        };
+        let mut targets = source.points_to.iter().filter_map(|target| by_entry.get(target)).flatten();
+        by_entry[&source.entry].iter().any(yields_to)
+            || targets.any(|&target| source.adds_no_key_to(&sources[target]))
+    };
+    sources.iter().enumerate().map(is_alias).collect()
+}
+
+/// For each, whether a better one differs from it only in format or packing.
+pub(super) fn find_other_forms(sources: &[Candidate]) -> Vec<bool> {
+    let mut best = HashMap::new();
+    for source in sources.iter().filter(|source| source.known_by != KnownBy::Log) {
+        let best = best.entry(source.stem()).or_insert(source.rank());
+        *best = source.rank().min(*best);
+    }
+    sources
+        .iter()
+        .map(|source| source.known_by != KnownBy::Log && best[&source.stem()] != source.rank())
+        .collect()
 }

@@ -1,6 +1,7 @@
 //! Which names a mount has, and what each stands for. It reads names, `stat`s and the logs of tables, and of a
 //! source no more than it takes to tell its kind.
 
+mod choice;
 mod config;
 mod copies;
 mod edits;
@@ -18,6 +19,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use self::choice::is_hidden;
 pub(crate) use self::config::RuleBase;
 use self::config::{Config, LiveConfig};
 pub(crate) use self::listing::{Listing, Origin};
@@ -25,7 +27,6 @@ use self::listing::{Naming, Role};
 use self::part_lists::PartLists;
 pub(crate) use self::partitions::{partition, partition_values, table_folder};
 use self::parts::FolderTable;
-pub(crate) use self::parts::is_hidden;
 use self::scan::Scanner;
 use self::siblings::SiblingScans;
 use crate::error::{Fault, Result};

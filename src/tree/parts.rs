@@ -7,20 +7,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::GlobMatcher;
 use rustix::fs::FileType;
 
+use super::choice::{Choice, is_hidden};
 use super::config::Config;
-use super::copies::{Candidate, find_copies, split_aliases};
+use super::copies::{Candidate, Entry, KnownBy, find_aliases, find_backups, find_other_forms};
 use super::listing::{Found, Role};
-use super::partitions::partition_values;
+use super::partitions::{partition, partition_values};
 use super::roles::{kind_by_contents, source_file};
 use super::scan::Scanner;
 use super::table_log::{LoggedTable, TableLogs};
 use crate::error::{Fault, IoContext, Result, counted, shown};
-use crate::format::{ByName, Kind};
+use crate::format::Kind;
 use crate::fs::{Location, Stamp};
-use crate::settings::{ColumnType, compile_glob};
+use crate::settings::ColumnType;
 use crate::twin::{Part, PartList, Table};
 
 const MOST_FILES: usize = 1_000_000;
@@ -43,6 +43,7 @@ pub(super) fn find_parts(
 ) -> Result<FolderTable> {
     let mut walk = Walk::new(folder, scanner, config)?;
     walk.run(logs)?;
+    walk.sift();
     Ok(walk.finish(stamp))
 }
 
@@ -51,106 +52,93 @@ struct Walk<'a> {
     top: &'a Location,
     scanner: &'a Scanner,
     config: &'a Config,
-    /// From the setting `parts`.
-    glob: Option<GlobMatcher>,
-    /// Whether that asks for names that start with `_` or `.`.
-    takes_hidden: bool,
+    choice: Choice,
+    /// Its parts come last, from `sources`.
     list: PartList,
+    sources: Vec<Candidate>,
     folder_stamps: Vec<Stamp>,
-    /// The parts and the links to folders that have been met, each by its folder and its path from there.
-    met: HashSet<(FolderId, PathBuf)>,
-    /// The parts that are links themselves. They join the list last.
-    linked_files: Vec<Part>,
-    /// The files that are no sources, those that are another form of a part, and the names that links give to parts.
+    /// The files that are no sources, those that are copies of a part, and the paths that links give to parts.
     strangers: Vec<PathBuf>,
     copies: Vec<PathBuf>,
     aliases: Vec<PathBuf>,
 }
 
-/// The device and the inode number.
-type FolderId = (u64, u64);
-
-/// Engines pass over these.
-pub(crate) fn is_hidden(name: &[u8]) -> bool {
-    matches!(name, [b'.' | b'_', ..])
+/// A folder that is yet to be listed.
+struct Visit {
+    folder: Location,
+    /// It is the top or a link, so it may be anywhere in a table with a log.
+    is_entrance: bool,
+    /// See [`Candidate::is_repartitioned`].
+    is_repartitioned: bool,
 }
 
 impl<'a> Walk<'a> {
     fn new(top: &'a Location, scanner: &'a Scanner, config: &'a Config) -> Result<Self> {
-        let glob = config.folder_settings(top.path()).parts;
-        let takes_hidden = glob
-            .iter()
-            .flat_map(|glob| glob.split('/'))
-            .any(|name| name != "." && is_hidden(name.as_bytes()));
-        let glob = glob.as_deref().map(compile_glob).transpose().map_err(Fault::Settings)?;
         Ok(Self {
             top,
             scanner,
             config,
-            glob,
-            takes_hidden,
+            choice: Choice::new(config.folder_settings(top.path()).parts.as_deref())?,
             list: PartList::default(),
+            sources: Vec::new(),
             folder_stamps: Vec::new(),
-            met: HashSet::new(),
-            linked_files: Vec::new(),
             strangers: Vec::new(),
             copies: Vec::new(),
             aliases: Vec::new(),
         })
     }
 
-    /// Links are followed last, so that a folder goes by its own name, which may hold a partition's key.
+    /// Links are followed last, so that a folder goes by its own name, which may hold a partition's key. Each is
+    /// followed once, since they can lead in a circle.
     fn run(&mut self, logs: &TableLogs) -> Result<()> {
-        let (mut folders, mut links, mut seen) =
-            (Vec::new(), VecDeque::from([self.top.clone()]), HashSet::new());
-        while let Some((folder, may_be_link)) =
-            folders.pop().map(|folder| (folder, false)).or_else(|| Some((links.pop_front()?, true)))
-        {
+        let mut visits =
+            VecDeque::from([Visit { folder: self.top.clone(), is_entrance: true, is_repartitioned: false }]);
+        let (mut listed, mut followed) = (HashSet::new(), HashSet::new());
+        while let Some(Visit { folder, is_entrance, is_repartitioned }) = visits.pop_front() {
             // No listing that lags will do, as it might lack a part.
             let scanned = self
                 .scanner
                 .list(&folder, None, self.config, |_| false)
                 .or_cannot("list", &folder.absolute())?;
-            let id = (scanned.stamp.device, scanned.stamp.inode);
             // A glob may choose the files of a folder by one of its names only.
-            if !seen.insert(id) && self.glob.is_none() {
+            if !listed.insert(Entry::new(&scanned.stamp, "")) && !is_repartitioned && !self.choice.has_glob()
+            {
                 self.aliases.push(self.path_from_top(&folder));
                 continue;
             }
             self.folder_stamps.push(scanned.stamp);
-            // Only a folder with one of these can be the top of another table. A link can lead into one.
+            // Only a folder with one of these can be the top of another table.
             let may_be_log = |entry: &Found| {
                 matches!(entry.role, Role::Folder { .. })
                     && (is_hidden(entry.name.as_bytes()) || entry.name == "metadata")
             };
-            if (may_be_link || scanned.listing.entries().iter().any(may_be_log))
+            if (is_entrance || scanned.listing.entries().iter().any(may_be_log))
                 && let Some(logged) = logs.read(&folder).map_err(|fault| fault.at(&folder.absolute()))?
             {
-                self.add_logged(&folder, id, &logged)?;
+                self.add_logged(&folder, &scanned.stamp, is_repartitioned, &logged)?;
                 continue;
             }
-            let entries = scanned
-                .listing
-                .entries()
-                .iter()
-                .filter(|entry| self.takes_hidden || !is_hidden(entry.name.as_bytes()));
+            let entries =
+                scanned.listing.entries().iter().filter(|entry| self.choice.looks_at(entry.name.as_bytes()));
             let (subfolders, files): (Vec<&Found>, _) =
                 entries.partition(|entry| matches!(entry.role, Role::Folder { .. }));
             for entry in subfolders {
-                let subfolder = folder.join(&entry.name);
-                if self.config.excludes(&subfolder.path().join("")) {
+                let folder = folder.join(&entry.name);
+                let path = self.path_from_top(&folder);
+                if self.config.excludes(&folder.path().join("")) || !self.choice.may_reach_into(&path) {
                     continue;
                 }
-                match entry.file_type {
-                    // Links can lead in a circle.
-                    FileType::Symlink if !self.met.insert((id, entry.name.clone().into())) => {}
-                    FileType::Symlink if entry.name.as_bytes().contains(&b'=') => links.push_front(subfolder),
-                    FileType::Symlink => links.push_back(subfolder),
-                    _ => folders.push(subfolder),
+                if entry.file_type != FileType::Symlink {
+                    visits.push_front(Visit { folder, is_entrance: false, is_repartitioned });
+                } else if followed.insert(Entry::new(&scanned.stamp, &entry.name)) {
+                    let is_repartitioned = partition(&entry.name).is_some();
+                    visits.push_back(Visit { folder, is_entrance: true, is_repartitioned });
+                } else {
+                    self.aliases.push(path);
                 }
             }
-            self.add_files(&folder, id, &files)?;
-            if self.met.len() + self.strangers.len() + self.aliases.len() + self.folder_stamps.len()
+            self.add_files(&folder, &scanned.stamp, is_repartitioned, &files)?;
+            if self.sources.len() + self.strangers.len() + self.aliases.len() + self.folder_stamps.len()
                 > MOST_FILES
             {
                 return Err(Fault::Limit {
@@ -159,12 +147,24 @@ impl<'a> Walk<'a> {
                 });
             }
         }
-        let top = self.top.path();
-        let (aliases, others) = split_aliases(std::mem::take(&mut self.linked_files), &self.list.parts);
-        self.aliases.extend(aliases.iter().map(|alias| alias.path_from(top).to_owned()));
-        self.list.parts.extend(others);
-        self.list.parts.sort_by(|a, b| natural_order(a.path_from(top), b.path_from(top)));
         Ok(())
+    }
+
+    /// Makes parts of the sources that repeat no other.
+    fn sift(&mut self) {
+        let top = self.top.path();
+        let mut leave_out = |find: fn(&[Candidate]) -> Vec<bool>, paths: &mut Vec<PathBuf>| {
+            let mut found = find(&self.sources).into_iter();
+            let left_out = self.sources.extract_if(.., |_| found.next() == Some(true));
+            paths.extend(left_out.map(|source| source.part.path_from(top).to_owned()));
+        };
+        if !self.choice.spells_ending() {
+            leave_out(find_backups, &mut self.copies);
+        }
+        leave_out(find_aliases, &mut self.aliases);
+        leave_out(find_other_forms, &mut self.copies);
+        self.list.parts = self.sources.drain(..).map(|source| source.part).collect();
+        self.list.parts.sort_by(|a, b| natural_order(a.path_from(top), b.path_from(top)));
     }
 
     fn path_from_top(&self, file: &Location) -> PathBuf {
@@ -172,21 +172,17 @@ impl<'a> Walk<'a> {
     }
 
     fn is_chosen(&self, file: &Location) -> bool {
-        self.glob.as_ref().is_none_or(|glob| glob.is_match(self.path_from_top(file)))
-            && !self.config.excludes(file.path())
-    }
-
-    /// Whether the file at `path` in a folder is met for the first time. If not, it is noted by its `location`.
-    fn is_new(&mut self, folder: FolderId, path: &Path, location: &Location) -> bool {
-        let is_new = self.met.insert((folder, path.to_owned()));
-        if !is_new {
-            self.aliases.push(self.path_from_top(location));
-        }
-        is_new
+        self.choice.matches(&self.path_from_top(file)) && !self.config.excludes(file.path())
     }
 
     /// Adds the live files of the table with a log in `folder`.
-    fn add_logged(&mut self, folder: &Location, id: FolderId, logged: &LoggedTable) -> Result<()> {
+    fn add_logged(
+        &mut self,
+        folder: &Location,
+        stamp: &Stamp,
+        is_repartitioned: bool,
+        logged: &LoggedTable,
+    ) -> Result<()> {
         if folder.path() == self.top.path() {
             self.list.declared.clone_from(&logged.columns);
         }
@@ -201,7 +197,7 @@ impl<'a> Walk<'a> {
         let mut folders = HashSet::new();
         for file in &logged.files {
             let location = folder.join(&file.path);
-            if !self.is_chosen(&location) || !self.is_new(id, &file.path, &location) {
+            if !self.is_chosen(&location) {
                 continue;
             }
             let cannot_read = |cause| {
@@ -222,53 +218,57 @@ impl<'a> Walk<'a> {
                 None => partition_values(&self.path_from_top(&location)),
             };
             let source = source_file(location.clone(), kind, self.config).map_err(cannot_read)?;
-            self.list.parts.push(Part { source, partition_values });
+            let (part, entry) = (Part { source, partition_values }, Entry::new(stamp, &file.path));
+            self.sources.push(Candidate {
+                part,
+                entry,
+                points_to: None,
+                is_repartitioned,
+                known_by: KnownBy::Log,
+            });
         }
         Ok(())
     }
 
-    fn add_files(&mut self, folder: &Location, id: FolderId, files: &[&Found]) -> Result<()> {
-        let (mut sources, mut places) = (Vec::new(), Vec::new());
+    fn add_files(
+        &mut self,
+        folder: &Location,
+        stamp: &Stamp,
+        is_repartitioned: bool,
+        files: &[&Found],
+    ) -> Result<()> {
         for entry in files {
             let location = folder.join(&entry.name);
             let path = self.path_from_top(&location);
             if !self.is_chosen(&location) {
                 continue;
             }
-            let kind = match entry.role {
-                Role::Source(kind) => Some(kind),
-                _ => kind_by_contents(&location).or_cannot("read", &location.absolute())?,
-            };
-            let has_odd_name = !matches!(entry.role, Role::Source(_))
-                && matches!(Kind::by_name(entry.name.as_bytes()), ByName::NoSource);
-            match kind.map(|kind| Candidate { name: entry.name.as_bytes(), kind, has_odd_name }) {
-                Some(source) if source.is_leftover() && self.glob.is_none() => self.copies.push(path),
-                Some(source) => {
-                    sources.push(source);
-                    places.push((entry, location, path));
+            let (kind, known_by) = match entry.role {
+                Role::Source(kind) => (Some(kind), KnownBy::Name),
+                _ => {
+                    (kind_by_contents(&location).or_cannot("read", &location.absolute())?, KnownBy::Contents)
                 }
-                None if self.glob.is_some() => {
+            };
+            match kind {
+                Some(kind) => {
+                    let source = source_file(location.clone(), kind, self.config)
+                        .or_cannot("read", &location.absolute())?;
+                    self.sources.push(Candidate {
+                        part: Part { source, partition_values: partition_values(&path) },
+                        entry: Entry::new(stamp, &entry.name),
+                        points_to: (entry.file_type == FileType::Symlink)
+                            .then(|| named_by(&location))
+                            .flatten(),
+                        is_repartitioned,
+                        known_by,
+                    });
+                }
+                None if self.choice.has_glob() => {
                     let problem = "parts chooses this file, but it is no source; to read it as CSV, set format = \"csv\"";
                     return Err(Fault::Settings(problem.into()).at(&location.absolute()));
                 }
                 None if entry.name != crate::settings::CONFIG_NAME => self.strangers.push(path),
                 None => {}
-            }
-        }
-        for ((source, is_copy), (entry, location, path)) in
-            sources.iter().zip(find_copies(&sources)).zip(places)
-        {
-            if is_copy {
-                self.copies.push(path);
-            } else if self.is_new(id, entry.name.as_ref(), &location) {
-                let source = source_file(location.clone(), source.kind, self.config)
-                    .or_cannot("read", &location.absolute())?;
-                let parts = if entry.file_type == FileType::Symlink {
-                    &mut self.linked_files
-                } else {
-                    &mut self.list.parts
-                };
-                parts.push(Part { source, partition_values: partition_values(&path) });
             }
         }
         Ok(())
@@ -299,6 +299,13 @@ impl<'a> Walk<'a> {
             .fold(!0, |mode, below| mode & readers_within(&top, &below));
         FolderTable { table: Arc::new(Table::new(self.list)), stamp }
     }
+}
+
+/// What a link names, which may be a link again.
+fn named_by(link: &Location) -> Option<Entry> {
+    let target = link.path().parent()?.join(OsStr::from_bytes(&link.path_fd().ok()?.read_link().ok()?));
+    let folder = link.root().join(target.parent()?).target_stamp().ok()?;
+    Some(Entry::new(&folder, target.file_name()?))
 }
 
 /// The mode bits of the owner, the group and the others of `top` that can stay, given a file or a folder

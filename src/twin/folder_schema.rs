@@ -71,8 +71,8 @@ impl FolderSchema {
         queue: &JobQueue,
     ) -> Result<Self> {
         let list = &table.list;
-        let partitions = Partitions::of(list, &folder.settings)?;
         let (schemas, shared) = read_schemas(&list.parts, false, resources, queue).await?;
+        let partitions = Partitions::of(list, &folder.settings, &shared)?;
         let merger =
             Merger { list, partitions: &partitions, folder: folder.location.path(), whole: &schemas };
         let mut fields = match merger.merge(&schemas) {
@@ -190,10 +190,6 @@ impl Merger<'_> {
         for (at, schema) in deciding.iter().enumerate() {
             unify(&mut fields, schema).map_err(|conflict| self.conflict(deciding, at, &conflict))?;
         }
-        for schema in self.whole {
-            // What conflicts now has no values.
-            let _ = unify(&mut fields, schema);
-        }
         // Some writers keep a partition's key in its files too.
         let lacks =
             |schema: &[Field], name: &str| schema.iter().all(|field| !field.name.eq_ignore_ascii_case(name));
@@ -211,6 +207,10 @@ impl Merger<'_> {
                     ),
                 })?;
             }
+        }
+        for schema in self.whole {
+            // What conflicts now has no values.
+            let _ = unify(&mut fields, schema);
         }
         Ok(fields)
     }

@@ -75,6 +75,17 @@ impl Table {
         self.key
     }
 
+    /// Whether it still has every part of an `earlier` version, as it was or longer.
+    pub(super) fn has_all_of(&self, earlier: &Self) -> bool {
+        let mut parts = self.list.parts.iter().map(|part| &part.source);
+        earlier.list.parts.iter().map(|part| &part.source).all(|then| {
+            let now = parts.find(|now| now.location.path() == then.location.path());
+            now.is_some_and(|now| {
+                now.stamp.is_same_version(&then.stamp) || now.stamp.has_grown_since(&then.stamp)
+            })
+        })
+    }
+
     pub(super) fn most_bytes(&self) -> u64 {
         self.most_bytes
     }

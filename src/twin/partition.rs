@@ -3,7 +3,7 @@
 use super::part_list::PartList;
 use crate::error::{Fault, Result, excerpt};
 use crate::infer::cell::{Classifier, Value};
-use crate::infer::{Evidence, Place, Proofs, Reading, decide};
+use crate::infer::{Evidence, Place, Proofs, Reading, SharedSchema, decide};
 use crate::model::{Constant, Field, FieldKind, LeafType, Physical, Repetition, Values};
 use crate::settings::{ColumnType, Settings};
 
@@ -21,8 +21,8 @@ pub(super) struct Partitions {
 }
 
 impl Partitions {
-    /// `settings` are the folder's, whose `types` may name a key.
-    pub fn of(list: &PartList, settings: &Settings) -> Result<Self> {
+    /// `settings` are the folder's, whose `types` may name a key. `shared` has the columns of the parts that are text.
+    pub fn of(list: &PartList, settings: &Settings, shared: &SharedSchema) -> Result<Self> {
         // The null of a partition has its own spelling, so `region=NA` is a region.
         let classifier = Classifier::new(&Settings { null_values: Some(Vec::new()), ..settings.clone() });
         let declared = list.declared.iter().flatten().filter(|column| column.is_partition);
@@ -33,28 +33,48 @@ impl Partitions {
             }
         }
         let columns = names.into_iter().map(|name| {
-            let declared = list.key_types.get(&name.to_ascii_lowercase()).copied();
-            let pin = declared
-                .or(settings.types.get(name).copied())
-                .or(settings.all_text.then_some(ColumnType::Text));
-            let values = || list.parts.iter().filter_map(|part| value_of(&part.partition_values, name));
-            let read_as = |pin: Option<ColumnType>| {
+            let values: Vec<&str> =
+                list.parts.iter().filter_map(|part| value_of(&part.partition_values, name)).collect();
+            let decided = |values: &[&str], pin: Option<ColumnType>| {
                 let mut evidence = Evidence::default();
-                values().for_each(|value| {
+                for value in values {
                     evidence.observe(&classifier.classify(value.as_bytes(), pin), || {
                         (Place::default(), String::new())
-                    })
-                });
+                    });
+                }
                 let verdict =
                     decide(&evidence, Proofs::of(std::slice::from_ref(&evidence), None), pin, settings);
                 verdict.doubt.is_none().then_some(verdict.reading)
             };
-            let reading = match pin {
-                None => Some(read_as(None).unwrap_or(Reading::TEXT)),
-                Some(ColumnType::Instant) => read_as(pin).or_else(|| read_as(Some(ColumnType::Timestamp))),
-                Some(_) => read_as(pin),
+            let read_as = |values: &[&str], pin: Option<ColumnType>| match pin {
+                None => decided(values, None).or(Some(Reading::TEXT)),
+                Some(ColumnType::Instant) => {
+                    decided(values, pin).or_else(|| decided(values, Some(ColumnType::Timestamp)))
+                }
+                Some(_) => decided(values, pin),
             };
-            let reading = reading.ok_or_else(|| misfit(name, values().next().unwrap_or_default(), pin))?;
+            let fits = |kind: &ColumnType| read_as(&values, Some(*kind)).is_some();
+            // The log of a table below has no say in the keys of the files beside that table.
+            let logged = list.key_types.get(&name.to_ascii_lowercase()).copied();
+            let logged = logged
+                .map(|kind| if list.declared.is_some() || fits(&kind) { kind } else { ColumnType::Text });
+            // As where `month=01` has files whose column of that name holds 1.
+            let stored = || {
+                let column = shared.column(name).filter(|column| column.evidence.values() > 0)?;
+                Some(column.reading.kind)
+                    .filter(|kind| read_as(&values, None) == Some(Reading::TEXT) && fits(kind))
+            };
+            let pin = settings
+                .types
+                .get(name)
+                .copied()
+                .or(logged)
+                .or(settings.all_text.then_some(ColumnType::Text))
+                .or_else(stored);
+            let reading = read_as(&values, pin).ok_or_else(|| {
+                let unfit = values.iter().find(|&&value| read_as(&[value], pin).is_none());
+                misfit(name, unfit.or(values.first()).unwrap_or(&""), pin)
+            })?;
             Ok(PartitionColumn {
                 name: name.clone(),
                 kind: pin.unwrap_or(reading.kind),

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::body::{Body, OpenPart};
 use super::resources::Resources;
 use super::siblings::SiblingRemarks;
+use super::spec::Spec;
 use super::version::Version;
 use crate::cache::EntryKind;
 use crate::error::{Fault, Result, shown};
@@ -67,6 +68,11 @@ impl Twin {
 
     pub(super) fn has_grown(&self) -> bool {
         matches!(&self.body, Body::File(source) if source.has_grown())
+    }
+
+    /// Whether it is of a folder that has since had a part removed or rewritten, by its `later` spec.
+    pub fn has_lost_a_part(&self, later: &Spec) -> bool {
+        matches!((&self.body, &later.table), (Body::Folder { table, .. }, Some(now)) if !now.has_all_of(table))
     }
 
     /// Whether it lacks a last record that is still being written.

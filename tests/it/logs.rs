@@ -107,6 +107,18 @@ fn a_query_keeps_its_version_of_a_folder_whose_first_part_is_no_log() {
 }
 
 #[test]
+fn a_folder_that_is_rewritten_ever_larger_is_not_taken_for_a_log() {
+    let site = Site::with(&[("t/a.csv", b"n,m\n1,2\n")]).mount("");
+    site.mounted("t.csv").metadata().unwrap();
+    let (first, mut rows) = (site.read("t.csv"), 1);
+    shows("the new rows", || {
+        rows += 1;
+        site.replace("t/a.csv", format!("n,m\n{}", "3,4\n".repeat(rows)));
+        fs::read(site.mounted("t.csv")).is_ok_and(|twin| twin != first)
+    });
+}
+
+#[test]
 fn a_query_outlasts_a_rotation_and_a_truncation() {
     let rotate: fn(&Site) = |site| {
         fs::rename(site.source("a.csv"), site.source("a.csv.1")).unwrap();

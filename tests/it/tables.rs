@@ -10,6 +10,12 @@ fn csv(site: &Site, twin: &str) -> String {
     text(&site.read(twin))
 }
 
+fn converted(site: &Site, folder: &str, setting: Option<&str>) -> String {
+    let flags: Vec<&str> =
+        ["--to=csv"].into_iter().chain(setting.into_iter().flat_map(|setting| ["--set", setting])).collect();
+    text(&site.converted(folder, &flags))
+}
+
 #[test]
 fn a_folder_opens_as_one_table_in_every_format_and_is_listed_on_request() {
     let site = Site::with(&[
@@ -68,13 +74,20 @@ fn a_part_that_lacks_the_column_of_a_key_has_the_key() {
     let site = Site::with(&[
         ("t/year=2023/a.csv", b"id,year\n1,2023\n"),
         ("t/year=2024/b.csv", b"id,v\n2,x\n"),
+        ("padded/m=01/a.csv", b"id,m\n1,1\n"),
+        ("padded/m=02/b.csv", b"id,v\n2,x\n"),
+        ("empty/m=1/a.csv", b"id,m\n"),
+        ("empty/m=2/b.csv", b"id,v\n2,x\n"),
         ("wider/kg=1/a.csv", b"id,kg\n1,1\n"),
         ("wider/kg=2.5/b.csv", b"id,v\n2,x\n"),
     ])
     .mount("");
-    for (folder, expected) in
-        [("t", "id,year,v\n1,2023,\n2,2024,x\n"), ("wider", "id,kg,v\n1,1.0,\n2,2.5,x\n")]
-    {
+    for (folder, expected) in [
+        ("t", "id,year,v\n1,2023,\n2,2024,x\n"),
+        ("padded", "id,m,v\n1,1,\n2,2,x\n"),
+        ("empty", "id,m,v\n2,2,x\n"),
+        ("wider", "id,kg,v\n1,1.0,\n2,2.5,x\n"),
+    ] {
         assert_eq!(csv(&site, &format!("{folder}.csv")), expected);
         assert_eq!(csv_of(&site.read(format!("{folder}.parquet"))), expected);
     }
@@ -91,13 +104,29 @@ fn a_link_neither_repeats_rows_nor_takes_the_place_of_a_partition() {
         "cd data/t; ln -s day=2 current; ln -s day=2 newest; ln -s day=2/a.csv latest.csv; ln -s .. day=1/up
          mkdir day=3; ln -s ../day=1/a.csv day=3; ln -s ../far archive; ln -s ../far day=4",
     );
-    let with = |flags: &[&str]| text(&site.converted("t", &[&["--to=csv"], flags].concat()));
+    let with = |setting| converted(&site, "t", setting);
     let whole = "n,m,day\n1,1,1\n2,2,2\n1,1,3\n4,4,4\n";
-    assert_eq!(with(&[]), whole);
+    assert_eq!(with(None), whole);
     assert!(site.run("$TWINFS explain data/t").contains("5 paths by which a link would repeat rows"));
-    assert_eq!(with(&["--set=parts=**/*.csv"]), whole);
-    assert_eq!(with(&["--set=parts=day=2/*"]), "n,m,day\n2,2,2\n");
-    assert_eq!(with(&["--set=parts=newest/*"]), "n,m\n2,2\n");
+    assert_eq!(with(Some("parts=**/*.csv")), whole);
+    assert_eq!(with(Some("parts=day=2/*")), "n,m,day\n2,2,2\n");
+    assert_eq!(with(Some("parts=newest/*")), "n,m\n2,2\n");
+}
+
+#[test]
+fn links_that_make_partitions_or_lead_to_a_store_lose_no_rows() {
+    let site = Site::with(&[
+        ("t/raw/a.csv", b"n,m\n1,1\n"),
+        ("store/x.csv", b"n,m\n2,2\n"),
+        ("v/2/a.csv", b"n,m\n3,3\n"),
+    ]);
+    site.run(
+        "cd data; ln -s raw t/day=1; ln -s raw t/day=2; ln -s 2 v/current; ln -s ../../store v/2/more
+         mkdir annex; cd annex; ln -s ../store/x.csv a.csv; ln -s ../store/x.csv b.csv; ln -s $PWD/b.csv latest.csv",
+    );
+    assert_eq!(converted(&site, "t", None), "n,m,day\n1,1,1\n1,1,2\n");
+    assert_eq!(converted(&site, "annex", None), "n,m\n2,2\n2,2\n");
+    assert_eq!(converted(&site, "v", Some("parts=current/**/*.csv")), "n,m\n3,3\n2,2\n");
 }
 
 #[test]
@@ -114,7 +143,7 @@ fn a_log_counts_behind_a_link_and_below_a_plain_folder() {
         ("lake/delta/v=1.10/live.parquet", &parquet_of(b"n,m\n1,1\n", &[])),
         ("lake/delta/v=1.10/removed.parquet", &parquet_of(b"n,m\n2,2\n", &[])),
     ]);
-    assert_eq!(text(&site.converted("lake", &["--to=csv"])), "n,m,v\n1,1,1.10\n");
+    assert_eq!(converted(&site, "lake", None), "n,m,v\n1,1,1.10\n");
     site.run("mkdir data/t; ln -s ../lake/delta/v=1.10 data/t/newest");
     assert_refused(&site.sh("$TWINFS explain data/t"), &["a link leads to this part of a Delta table"]);
 }
@@ -130,15 +159,25 @@ fn backups_and_other_forms_of_a_part_add_no_rows() {
         ("t/b.jsonl", b"{\"n\": 2, \"m\": 1}\n"),
         ("t/c.csv", b"n,m\n3,1\n"),
         ("t/d.c000", &part(4)),
-        ("t/e_0", &part(5)),
-        ("t/e_0_copy_1", &part(6)),
+        ("t/e.c000", &part(5)),
+        ("t/e.c000_copy_1", &part(6)),
         ("t/f.parquet._COPYING_", &part(7)),
         ("t/g.parquet.bak", &part(8)),
     ]);
     site.run("cd data/t; $TWINFS convert c.csv -o c.tsv.zst; gzip c.csv");
-    assert_eq!(text(&site.converted("t", &["--to=csv"])), "n,m\n1,1\n2,1\n3,1\n4,1\n5,1\n6,1\n");
+    assert_eq!(converted(&site, "t", None), "n,m\n1,1\n2,1\n3,1\n4,1\n5,1\n6,1\n");
     assert!(site.run("$TWINFS explain data/t").contains("left out 6 files with the name of a backup"));
-    assert_eq!(text(&site.converted("t", &["--to=csv", "--set=parts=*.bak"])), "n,m\n8,1\n");
+    assert_eq!(converted(&site, "t", Some("parts=*.{parquet,bak}")), "n,m\n1,1\n8,1\n");
+
+    let site = Site::with(&[
+        ("log/a.csv", b"n,m\n1,1\n"),
+        ("log/a.csv.1", b"n,m\n2,1\n"),
+        ("log/a.csv.bak", b"n,m\n1,1\n"),
+        ("export/a.jsonl", b"{\"n\": 1}\n"),
+        ("export/a.json", b"[{\"name\": \"n\", \"type\": \"INTEGER\"}]"),
+    ]);
+    assert_eq!(converted(&site, "log", Some("format=csv")), "n,m\n1,1\n2,1\n");
+    assert_eq!(converted(&site, "export", None), "n\n1\n");
 }
 
 #[test]
