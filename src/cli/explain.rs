@@ -71,10 +71,17 @@ pub(super) fn run(args: &Args) -> Result<ExitCode> {
 /// Rules serve many files, but a `--set` that this twin takes no notice of is most likely a mistake.
 pub(super) fn warn_of_unused_settings(settings: &SettingsArgs, spec: &Spec) -> Result<()> {
     let (from, to) = (spec.source.kind.format, spec.to.sink());
+    let parts = || spec.table.iter().flat_map(|table| &table.list.parts);
     let overrides = Overrides::parse(&settings.assignments)?;
     let is_used = |key: &&str| match *key {
         "row_group_size" => to.cuts != Cuts::Hidden,
-        _ => from.keys.contains(key) || to.keys.contains(key),
+        "parts" => spec.table.is_some(),
+        "types" | "all_text" if parts().any(|part| !part.partition_values.is_empty()) => true,
+        _ => {
+            from.keys.contains(key)
+                || to.keys.contains(key)
+                || parts().any(|part| part.source.kind.format.keys.contains(key))
+        }
     };
     for key in BTreeSet::from_iter(overrides.keys().filter(|key| !is_used(key))) {
         complain(&format_args!(

@@ -35,7 +35,7 @@ impl Choice {
 
     /// Whether it says how the names of its files end, so that it means even those that end like a backup.
     pub fn spells_ending(&self) -> bool {
-        self.glob.as_ref().is_some_and(|glob| !glob.glob().glob().ends_with('*'))
+        self.glob.as_ref().is_some_and(|glob| !glob.glob().glob().trim_end_matches('}').ends_with('*'))
     }
 
     pub fn looks_at(&self, name: &[u8]) -> bool {

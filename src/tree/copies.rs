@@ -44,7 +44,7 @@ pub(super) struct Candidate {
     pub entry: Entry,
     /// What it names, if it is a link.
     pub points_to: Option<Entry>,
-    /// It is below a link called `key=value`, which makes a partition of what it leads to.
+    /// It is below a link called `key=value`, which gives that key to what it leads to.
     pub is_repartitioned: bool,
     pub known_by: KnownBy,
 }
@@ -108,24 +108,22 @@ pub(super) fn find_backups(sources: &[Candidate]) -> Vec<bool> {
     sources.iter().map(is_backup).collect()
 }
 
-/// For each, whether a link makes it another name of another, in no partition of its own. `sources` are in the order
-/// in which they were met.
+/// For each, whether a link makes it another name of another. Of the paths to one entry, the first that was met
+/// counts, unless a link adds a partition's key to it.
 pub(super) fn find_aliases(sources: &[Candidate]) -> Vec<bool> {
-    let mut by_entry: HashMap<&Entry, Vec<usize>> = HashMap::new();
-    for (at, source) in sources.iter().enumerate() {
-        by_entry.entry(&source.entry).or_default().push(at);
+    let mut chosen: HashMap<&Entry, &Candidate> = HashMap::new();
+    for source in sources {
+        let other = chosen.entry(&source.entry).or_insert(source);
+        if source.is_repartitioned && other.adds_no_key_to(source) && !source.adds_no_key_to(other) {
+            *other = source;
+        }
     }
-    let is_alias = |(at, source): (usize, &Candidate)| {
-        let yields_to = |&other_at: &usize| {
-            let other = &sources[other_at];
-            other_at < at && (!source.is_repartitioned || source.adds_no_key_to(other))
-                || other.is_repartitioned && source.adds_no_key_to(other) && !other.adds_no_key_to(source)
-        };
-        let mut targets = source.points_to.iter().filter_map(|target| by_entry.get(target)).flatten();
-        by_entry[&source.entry].iter().any(yields_to)
-            || targets.any(|&target| source.adds_no_key_to(&sources[target]))
+    let is_alias = |source: &Candidate| {
+        let target = source.points_to.as_ref().and_then(|target| chosen.get(target));
+        !std::ptr::eq(chosen[&source.entry], source)
+            || target.is_some_and(|target| source.adds_no_key_to(target))
     };
-    sources.iter().enumerate().map(is_alias).collect()
+    sources.iter().map(is_alias).collect()
 }
 
 /// For each, whether a better one differs from it only in format or packing.

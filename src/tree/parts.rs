@@ -1,7 +1,7 @@
 //! Finds the parts of a folder's table.
 
 use std::cmp::Ordering;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -68,6 +68,8 @@ struct Visit {
     folder: Location,
     /// It is the top or a link, so it may be anywhere in a table with a log.
     is_entrance: bool,
+    /// The number of links on its path.
+    links: u32,
     /// See [`Candidate::is_repartitioned`].
     is_repartitioned: bool,
 }
@@ -88,21 +90,28 @@ impl<'a> Walk<'a> {
         })
     }
 
-    /// Links are followed last, so that a folder goes by its own name, which may hold a partition's key. Each is
-    /// followed once, since they can lead in a circle.
+    /// Links are followed last, so that a folder goes by its own name, which may hold a partition's key. One that
+    /// is behind two others is followed once only, since links among folders can make countless paths.
     fn run(&mut self, logs: &TableLogs) -> Result<()> {
-        let mut visits =
-            VecDeque::from([Visit { folder: self.top.clone(), is_entrance: true, is_repartitioned: false }]);
-        let (mut listed, mut followed) = (HashSet::new(), HashSet::new());
-        while let Some(Visit { folder, is_entrance, is_repartitioned }) = visits.pop_front() {
+        let mut visits = VecDeque::from([Visit {
+            folder: self.top.clone(),
+            is_entrance: true,
+            links: 0,
+            is_repartitioned: false,
+        }]);
+        let (mut listed, mut followed) = (HashMap::new(), HashSet::new());
+        while let Some(Visit { folder, is_entrance, links, is_repartitioned }) = visits.pop_front() {
             // No listing that lags will do, as it might lack a part.
             let scanned = self
                 .scanner
                 .list(&folder, None, self.config, |_| false)
                 .or_cannot("list", &folder.absolute())?;
-            // A glob may choose the files of a folder by one of its names only.
-            if !listed.insert(Entry::new(&scanned.stamp, "")) && !is_repartitioned && !self.choice.has_glob()
-            {
+            let first: &Location =
+                listed.entry(Entry::new(&scanned.stamp, "")).or_insert_with(|| folder.clone());
+            // Another path to a folder may add a key, or be the one that a glob chooses, unless it runs in a circle.
+            let may_count =
+                (is_repartitioned || self.choice.has_glob()) && !folder.path().starts_with(first.path());
+            if first.path() != folder.path() && !may_count {
                 self.aliases.push(self.path_from_top(&folder));
                 continue;
             }
@@ -115,7 +124,7 @@ impl<'a> Walk<'a> {
             if (is_entrance || scanned.listing.entries().iter().any(may_be_log))
                 && let Some(logged) = logs.read(&folder).map_err(|fault| fault.at(&folder.absolute()))?
             {
-                self.add_logged(&folder, &scanned.stamp, is_repartitioned, &logged)?;
+                self.add_logged(&folder, is_repartitioned, &logged)?;
                 continue;
             }
             let entries =
@@ -129,10 +138,10 @@ impl<'a> Walk<'a> {
                     continue;
                 }
                 if entry.file_type != FileType::Symlink {
-                    visits.push_front(Visit { folder, is_entrance: false, is_repartitioned });
-                } else if followed.insert(Entry::new(&scanned.stamp, &entry.name)) {
+                    visits.push_front(Visit { folder, is_entrance: false, links, is_repartitioned });
+                } else if followed.insert(Entry::new(&scanned.stamp, &entry.name)) || links < 2 {
                     let is_repartitioned = partition(&entry.name).is_some();
-                    visits.push_back(Visit { folder, is_entrance: true, is_repartitioned });
+                    visits.push_back(Visit { folder, is_entrance: true, links: links + 1, is_repartitioned });
                 } else {
                     self.aliases.push(path);
                 }
@@ -176,13 +185,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Adds the live files of the table with a log in `folder`.
-    fn add_logged(
-        &mut self,
-        folder: &Location,
-        stamp: &Stamp,
-        is_repartitioned: bool,
-        logged: &LoggedTable,
-    ) -> Result<()> {
+    fn add_logged(&mut self, folder: &Location, is_repartitioned: bool, logged: &LoggedTable) -> Result<()> {
         if folder.path() == self.top.path() {
             self.list.declared.clone_from(&logged.columns);
         }
@@ -194,7 +197,7 @@ impl<'a> Walk<'a> {
             }
         }
         self.list.logged_at = self.list.logged_at.max(Some(logged.changed_at));
-        let mut folders = HashSet::new();
+        let mut folders = HashMap::new();
         for file in &logged.files {
             let location = folder.join(&file.path);
             if !self.is_chosen(&location) {
@@ -208,9 +211,18 @@ impl<'a> Walk<'a> {
                 None => kind_by_contents(&location).map_err(cannot_read)?,
             };
             let kind = kind.ok_or_else(|| cannot_read(std::io::Error::other("it is no source")))?;
-            for above in file.path.ancestors().skip(1).take_while(|&above| folders.insert(above)) {
-                self.folder_stamps.push(folder.join(above).target_stamp().map_err(cannot_read)?);
+            for above in file.path.ancestors().skip(1) {
+                if folders.contains_key(above) {
+                    break;
+                }
+                let stamp = folder.join(above).target_stamp().map_err(cannot_read)?;
+                folders.insert(above, stamp);
+                self.folder_stamps.push(stamp);
             }
+            let entry = Entry::new(
+                &folders[file.path.parent().unwrap_or(&file.path)],
+                location.name().unwrap_or_default(),
+            );
             let partition_values = match &file.partition_values {
                 Some(values) => {
                     [partition_values(&self.path_from_top(folder).join("log")), values.clone()].concat()
@@ -218,7 +230,7 @@ impl<'a> Walk<'a> {
                 None => partition_values(&self.path_from_top(&location)),
             };
             let source = source_file(location.clone(), kind, self.config).map_err(cannot_read)?;
-            let (part, entry) = (Part { source, partition_values }, Entry::new(stamp, &file.path));
+            let part = Part { source, partition_values };
             self.sources.push(Candidate {
                 part,
                 entry,

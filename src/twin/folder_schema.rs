@@ -71,8 +71,8 @@ impl FolderSchema {
         queue: &JobQueue,
     ) -> Result<Self> {
         let list = &table.list;
+        let partitions = Partitions::of(list, &folder.settings)?;
         let (schemas, shared) = read_schemas(&list.parts, false, resources, queue).await?;
-        let partitions = Partitions::of(list, &folder.settings, &shared)?;
         let merger =
             Merger { list, partitions: &partitions, folder: folder.location.path(), whole: &schemas };
         let mut fields = match merger.merge(&schemas) {

@@ -3,7 +3,7 @@
 use super::part_list::PartList;
 use crate::error::{Fault, Result, excerpt};
 use crate::infer::cell::{Classifier, Value};
-use crate::infer::{Evidence, Place, Proofs, Reading, SharedSchema, decide};
+use crate::infer::{Evidence, Place, Proofs, Reading, decide};
 use crate::model::{Constant, Field, FieldKind, LeafType, Physical, Repetition, Values};
 use crate::settings::{ColumnType, Settings};
 
@@ -21,8 +21,8 @@ pub(super) struct Partitions {
 }
 
 impl Partitions {
-    /// `settings` are the folder's, whose `types` may name a key. `shared` has the columns of the parts that are text.
-    pub fn of(list: &PartList, settings: &Settings, shared: &SharedSchema) -> Result<Self> {
+    /// `settings` are the folder's, whose `types` may name a key.
+    pub fn of(list: &PartList, settings: &Settings) -> Result<Self> {
         // The null of a partition has its own spelling, so `region=NA` is a region.
         let classifier = Classifier::new(&Settings { null_values: Some(Vec::new()), ..settings.clone() });
         let declared = list.declared.iter().flatten().filter(|column| column.is_partition);
@@ -53,24 +53,15 @@ impl Partitions {
                 }
                 Some(_) => decided(values, pin),
             };
-            let fits = |kind: &ColumnType| read_as(&values, Some(*kind)).is_some();
-            // The log of a table below has no say in the keys of the files beside that table.
             let logged = list.key_types.get(&name.to_ascii_lowercase()).copied();
-            let logged = logged
-                .map(|kind| if list.declared.is_some() || fits(&kind) { kind } else { ColumnType::Text });
-            // As where `month=01` has files whose column of that name holds 1.
-            let stored = || {
-                let column = shared.column(name).filter(|column| column.evidence.values() > 0)?;
-                Some(column.reading.kind)
-                    .filter(|kind| read_as(&values, None) == Some(Reading::TEXT) && fits(kind))
+            // The log of a table below must not change the keys of the files beside that table.
+            let fits_all = |kind| {
+                read_as(&values, None) != Some(Reading::TEXT) && read_as(&values, Some(kind)).is_some()
             };
-            let pin = settings
-                .types
-                .get(name)
-                .copied()
-                .or(logged)
+            let pin = (logged.filter(|_| list.declared.is_some()))
+                .or(settings.types.get(name).copied())
                 .or(settings.all_text.then_some(ColumnType::Text))
-                .or_else(stored);
+                .or(logged.filter(|&kind| kind == ColumnType::Text || fits_all(kind)));
             let reading = read_as(&values, pin).ok_or_else(|| {
                 let unfit = values.iter().find(|&&value| read_as(&[value], pin).is_none());
                 misfit(name, unfit.or(values.first()).unwrap_or(&""), pin)

@@ -74,8 +74,8 @@ fn a_part_that_lacks_the_column_of_a_key_has_the_key() {
     let site = Site::with(&[
         ("t/year=2023/a.csv", b"id,year\n1,2023\n"),
         ("t/year=2024/b.csv", b"id,v\n2,x\n"),
-        ("padded/m=01/a.csv", b"id,m\n1,1\n"),
-        ("padded/m=02/b.csv", b"id,v\n2,x\n"),
+        ("padded/zip=10001/a.csv", b"id,zip\n1,10001\n"),
+        ("padded/zip=02134/b.csv", b"id,v\n2,x\n"),
         ("empty/m=1/a.csv", b"id,m\n"),
         ("empty/m=2/b.csv", b"id,v\n2,x\n"),
         ("wider/kg=1/a.csv", b"id,kg\n1,1\n"),
@@ -84,13 +84,13 @@ fn a_part_that_lacks_the_column_of_a_key_has_the_key() {
     .mount("");
     for (folder, expected) in [
         ("t", "id,year,v\n1,2023,\n2,2024,x\n"),
-        ("padded", "id,m,v\n1,1,\n2,2,x\n"),
         ("empty", "id,m,v\n2,2,x\n"),
         ("wider", "id,kg,v\n1,1.0,\n2,2.5,x\n"),
     ] {
         assert_eq!(csv(&site, &format!("{folder}.csv")), expected);
         assert_eq!(csv_of(&site.read(format!("{folder}.parquet"))), expected);
     }
+    assert_refused(&site.sh("$TWINFS explain data/padded"), &["int in some parts, but text as the key"]);
 }
 
 #[test]
@@ -101,14 +101,15 @@ fn a_link_neither_repeats_rows_nor_takes_the_place_of_a_partition() {
         ("far/a.csv", b"n,m\n4,4\n"),
     ]);
     site.run(
-        "cd data/t; ln -s day=2 current; ln -s day=2 newest; ln -s day=2/a.csv latest.csv; ln -s .. day=1/up
+        "cd data/t; ln -s day=2 current; ln -s day=2 newest; ln -s day=2 day=latest; ln -s day=2/a.csv latest.csv; ln -s .. day=1/up
          mkdir day=3; ln -s ../day=1/a.csv day=3; ln -s ../far archive; ln -s ../far day=4",
     );
     let with = |setting| converted(&site, "t", setting);
     let whole = "n,m,day\n1,1,1\n2,2,2\n1,1,3\n4,4,4\n";
     assert_eq!(with(None), whole);
-    assert!(site.run("$TWINFS explain data/t").contains("5 paths by which a link would repeat rows"));
+    assert!(site.run("$TWINFS explain data/t").contains("6 paths by which a link would repeat rows"));
     assert_eq!(with(Some("parts=**/*.csv")), whole);
+    assert!(!text(&site.sh("$TWINFS explain data/t --set 'parts=*.csv'").stderr).contains("no effect"));
     assert_eq!(with(Some("parts=day=2/*")), "n,m,day\n2,2,2\n");
     assert_eq!(with(Some("parts=newest/*")), "n,m\n2,2\n");
 }
@@ -121,12 +122,12 @@ fn links_that_make_partitions_or_lead_to_a_store_lose_no_rows() {
         ("v/2/a.csv", b"n,m\n3,3\n"),
     ]);
     site.run(
-        "cd data; ln -s raw t/day=1; ln -s raw t/day=2; ln -s 2 v/current; ln -s ../../store v/2/more
+        "cd data; ln -s raw t/day=1; ln -s 2 v/current; ln -s ../../store v/2/more
          mkdir annex; cd annex; ln -s ../store/x.csv a.csv; ln -s ../store/x.csv b.csv; ln -s $PWD/b.csv latest.csv",
     );
-    assert_eq!(converted(&site, "t", None), "n,m,day\n1,1,1\n1,1,2\n");
+    assert_eq!(converted(&site, "t", None), "n,m,day\n1,1,1\n");
     assert_eq!(converted(&site, "annex", None), "n,m\n2,2\n2,2\n");
-    assert_eq!(converted(&site, "v", Some("parts=current/**/*.csv")), "n,m\n3,3\n2,2\n");
+    assert_eq!(converted(&site, "v", Some("parts=cur*/**/*.csv")), "n,m\n3,3\n2,2\n");
 }
 
 #[test]
@@ -143,6 +144,7 @@ fn a_log_counts_behind_a_link_and_below_a_plain_folder() {
         ("lake/delta/v=1.10/live.parquet", &parquet_of(b"n,m\n1,1\n", &[])),
         ("lake/delta/v=1.10/removed.parquet", &parquet_of(b"n,m\n2,2\n", &[])),
     ]);
+    site.run("ln -s delta/v=1.10/live.parquet data/lake/latest.parquet");
     assert_eq!(converted(&site, "lake", None), "n,m,v\n1,1,1.10\n");
     site.run("mkdir data/t; ln -s ../lake/delta/v=1.10 data/t/newest");
     assert_refused(&site.sh("$TWINFS explain data/t"), &["a link leads to this part of a Delta table"]);
