@@ -98,12 +98,13 @@ pub(super) fn find_backups(sources: &[Candidate]) -> Vec<bool> {
         Kind::of(source.name()).is_none()
             && starts.filter(|start| paths.contains(start)).any(|start| Kind::of(start).is_some())
     };
-    let is_leftover = |name| LEFTOVER_ENDINGS.iter().any(|ending| without_extension(name, ending).is_some());
-    let is_backup = |source| match source {
-        &Candidate { known_by: KnownBy::Log, .. } => false,
+    let is_leftover =
+        |name: &[u8]| LEFTOVER_ENDINGS.iter().any(|ending| without_extension(name, ending).is_some());
+    let is_backup = |source: &Candidate| match source.known_by {
+        KnownBy::Log => false,
         // A rule may make sources of `app.csv.1` and `app.csv.2`, as of a rotated log.
-        &Candidate { known_by: KnownBy::Name, .. } => is_leftover(source.name()),
-        _ => is_leftover(source.name()) || extends_a_source(source),
+        KnownBy::Name => is_leftover(source.name()),
+        KnownBy::Contents => is_leftover(source.name()) || extends_a_source(source),
     };
     sources.iter().map(is_backup).collect()
 }
