@@ -144,6 +144,11 @@ impl Stamp {
         self.is_same_file(before) && self.size > before.size
     }
 
+    /// The same file, as it was `before` or longer.
+    pub fn is_same_or_longer(&self, before: &Self) -> bool {
+        self.is_same_version(before) || self.has_grown_since(before)
+    }
+
     /// How much of `span` is still to pass since the last change.
     pub fn time_until(&self, span: Duration) -> Duration {
         match self.changed().elapsed() {

@@ -80,9 +80,7 @@ impl Table {
         let mut parts = self.list.parts.iter().map(|part| &part.source);
         earlier.list.parts.iter().map(|part| &part.source).all(|then| {
             let now = parts.find(|now| now.location.path() == then.location.path());
-            now.is_some_and(|now| {
-                now.stamp.is_same_version(&then.stamp) || now.stamp.has_grown_since(&then.stamp)
-            })
+            now.is_some_and(|now| now.stamp.is_same_or_longer(&then.stamp))
         })
     }
 

@@ -35,24 +35,7 @@ impl Partitions {
         let columns = names.into_iter().map(|name| {
             let values: Vec<&str> =
                 list.parts.iter().filter_map(|part| value_of(&part.partition_values, name)).collect();
-            let decided = |values: &[&str], pin: Option<ColumnType>| {
-                let mut evidence = Evidence::default();
-                for value in values {
-                    evidence.observe(&classifier.classify(value.as_bytes(), pin), || {
-                        (Place::default(), String::new())
-                    });
-                }
-                let verdict =
-                    decide(&evidence, Proofs::of(std::slice::from_ref(&evidence), None), pin, settings);
-                verdict.doubt.is_none().then_some(verdict.reading)
-            };
-            let read_as = |values: &[&str], pin: Option<ColumnType>| match pin {
-                None => decided(values, None).or(Some(Reading::TEXT)),
-                Some(ColumnType::Instant) => {
-                    decided(values, pin).or_else(|| decided(values, Some(ColumnType::Timestamp)))
-                }
-                Some(_) => decided(values, pin),
-            };
+            let read_as = |values: &[&str], pin| reading_of(values, pin, &classifier, settings);
             let logged = list.key_types.get(&name.to_ascii_lowercase()).copied();
             // The log of a table below must not change the keys of the files beside that table.
             let fits_all = |kind| {
@@ -107,6 +90,26 @@ impl Partitions {
 impl PartitionColumn {
     pub fn field(&self) -> Field {
         Field::new(self.name.clone(), Repetition::Optional, FieldKind::Leaf(LeafType::of(self.kind)))
+    }
+}
+
+/// How the values of a key are read. `None` if they do not all fit `pin`.
+fn reading_of(
+    values: &[&str],
+    pin: Option<ColumnType>,
+    classifier: &Classifier,
+    settings: &Settings,
+) -> Option<Reading> {
+    let mut evidence = Evidence::default();
+    for value in values {
+        evidence.observe(&classifier.classify(value.as_bytes(), pin), || (Place::default(), String::new()));
+    }
+    let verdict = decide(&evidence, Proofs::of(std::slice::from_ref(&evidence), None), pin, settings);
+    match pin {
+        _ if verdict.doubt.is_none() => Some(verdict.reading),
+        None => Some(Reading::TEXT),
+        Some(ColumnType::Instant) => reading_of(values, Some(ColumnType::Timestamp), classifier, settings),
+        Some(_) => None,
     }
 }
 

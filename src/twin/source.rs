@@ -217,7 +217,7 @@ impl Source {
     /// Whether it is neither the version that was `wanted` nor a longer one. That version may get its name back, as
     /// when a link is turned, so nothing found here may be kept under its key.
     pub fn has_replaced(&self, wanted: &SourceFile) -> bool {
-        !self.seen.stamp.is_same_version(&wanted.stamp) && !self.seen.stamp.has_grown_since(&wanted.stamp)
+        !self.seen.stamp.is_same_or_longer(&wanted.stamp)
     }
 
     pub fn has_grown(&self) -> bool {

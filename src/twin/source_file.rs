@@ -53,7 +53,6 @@ impl SourceFile {
 
     /// Whether its name still leads to this version, or to one that has only grown.
     pub fn is_current(&self) -> bool {
-        let is_kept = |now: Stamp| now.is_same_version(&self.stamp) || now.has_grown_since(&self.stamp);
-        self.location.target_stamp().is_ok_and(is_kept)
+        self.location.target_stamp().is_ok_and(|now| now.is_same_or_longer(&self.stamp))
     }
 }
