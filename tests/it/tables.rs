@@ -131,6 +131,14 @@ fn links_that_make_partitions_or_lead_to_a_store_lose_no_rows() {
 }
 
 #[test]
+fn ddl_names_the_twin_where_an_engine_would_follow_a_link_to_the_same_rows() {
+    let site = Site::with(&[("t/day=1/a.parquet", &parquet_of(b"n,m\n1,1\n", &[]))]);
+    site.run("ln -s day=1 data/t/day=latest");
+    let statement = site.mount("").run("$TWINFS ddl mnt/t --dialect spark");
+    assert!(statement.contains("mnt/t.parquet"), "{statement}");
+}
+
+#[test]
 fn a_log_counts_behind_a_link_and_below_a_plain_folder() {
     let schema = r#"{"type":"struct","fields":[{"name":"n","type":"long"},{"name":"m","type":"long"},{"name":"v","type":"string"}]}"#;
     let commit = [

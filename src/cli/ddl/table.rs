@@ -181,12 +181,15 @@ fn folder_twin(located: &Located, format: Format) -> Result<PathBuf> {
     }
 }
 
-/// The tables in `format` in a folder and its partitions.
+/// The tables in `format` in a folder and its partitions. A link called `key=value`, which an engine would follow,
+/// stands for whatever it leads to.
 fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
     let listing = located.tree.list(&located.tree.at(folder)).or_cannot("list", &located.outside(folder))?;
     let mut files = Vec::new();
     for entry in listing.shown.iter().filter(|entry| !is_hidden(entry.name.as_encoded_bytes())) {
         let path = folder.join(&entry.name);
+        let is_linked_partition =
+            entry.file_type == rustix::fs::FileType::Symlink && partition(&entry.name).is_some();
         if entry.file_type == rustix::fs::FileType::Directory {
             files.extend(
                 partition(&entry.name)
@@ -194,7 +197,7 @@ fn files_below(located: &Located, folder: &Path, format: Format) -> Result<Vec<P
                     .transpose()?
                     .unwrap_or_default(),
             );
-        } else if Kind::of_path(&path).is_some_and(|kind| kind.is(format)) {
+        } else if is_linked_partition || Kind::of_path(&path).is_some_and(|kind| kind.is(format)) {
             files.push(path);
         }
     }
